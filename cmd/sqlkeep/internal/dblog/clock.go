@@ -1,0 +1,124 @@
+package dblog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	minuteLen = len("2006-01-02 15:04")
+	secondLen = len(time.DateTime)
+)
+
+var errNoTime = errors.New("a statement has no time: add %m to log_line_prefix")
+
+// clock reads PostgreSQL's timestamps. time.Parse would cost as much as the rest
+// of a line, so it runs only when the minute or the zone changes.
+type clock struct {
+	zone *time.Location
+
+	minute, zoneName []byte
+	base             time.Time
+	err              error
+}
+
+// parse reads the "2006-01-02 15:04:05.000 MST" that opens text.
+func (c *clock) parse(text []byte) (time.Time, error) {
+	if !opensTimestamp(text) {
+		return time.Time{}, errNoTime
+	}
+	seconds, zoneName, _ := splitTimestamp(text)
+	if minute := text[:minuteLen]; !bytes.Equal(minute, c.minute) || !bytes.Equal(zoneName, c.zoneName) {
+		c.minute = append(c.minute[:0], minute...)
+		c.zoneName = append(c.zoneName[:0], zoneName...)
+		c.base, c.err = c.parseMinute(string(minute), string(zoneName))
+	}
+	if c.err != nil {
+		return time.Time{}, c.err
+	}
+	return c.base.Add(seconds), nil
+}
+
+func (c *clock) parseMinute(minute, zoneName string) (time.Time, error) {
+	layout := "MST"
+	switch {
+	case zoneName == "":
+		layout = ""
+	case zoneName[0] == '+' || zoneName[0] == '-':
+		layout = "-0700"[:min(len(zoneName), 5)]
+	}
+	at, err := time.ParseInLocation("2006-01-02 15:04 "+layout, minute+" "+zoneName, c.zone)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%q is not a valid time: set log_timezone = 'UTC'", minute+" "+zoneName)
+	}
+	// For an abbreviation that the zone lacks, package time invents an offset of 0.
+	if layout == "MST" && zoneName != "UTC" && zoneName != "GMT" && at.Location() != c.zone {
+		return time.Time{}, fmt.Errorf("the offset of %q is unknown: pass the server's log_timezone as --timezone", zoneName)
+	}
+	return at, nil
+}
+
+func opensTimestamp(text []byte) bool {
+	return len(text) >= secondLen && text[4] == '-' && text[7] == '-' && text[10] == ' ' &&
+		text[13] == ':' && text[16] == ':' && isDigit(text[0]) && isDigit(text[17]) && isDigit(text[18])
+}
+
+// splitTimestamp returns what follows the minute in a text that opensTimestamp accepts.
+func splitTimestamp(text []byte) (seconds time.Duration, zoneName, rest []byte) {
+	seconds, rest, _ = cutDecimal(text[minuteLen+1:], time.Second)
+	if len(rest) < 2 || rest[0] != ' ' {
+		return seconds, nil, rest
+	}
+	rest = rest[1:]
+	n := 0
+	if rest[0] == '+' || rest[0] == '-' {
+		n = 1 + digitsLen(rest[1:])
+	} else {
+		for n < len(rest) && 'A' <= rest[n] && rest[n] <= 'Z' {
+			n++
+		}
+	}
+	return seconds, rest[:n], rest[n:]
+}
+
+// cutEpoch cuts a Unix time in seconds, with or without a fraction.
+func cutEpoch(text []byte) (at time.Time, rest []byte, ok bool) {
+	since, rest, ok := cutDecimal(text, time.Second)
+	return time.Unix(0, int64(since)).UTC(), rest, ok
+}
+
+// cutDecimal cuts a number such as 12.345, counted in units. It fails on one too
+// great for a Duration, which MySQL writes when its clock steps back.
+func cutDecimal(text []byte, unit time.Duration) (d time.Duration, rest []byte, ok bool) {
+	const maxWhole = 9_000_000_000
+	i := 0
+	for ; i < len(text) && isDigit(text[i]); i++ {
+		if d = d*10 + time.Duration(text[i]-'0'); d > maxWhole {
+			return 0, text, false
+		}
+	}
+	if i == 0 {
+		return 0, text, false
+	}
+	total := int64(d) * int64(unit)
+	if i < len(text) && text[i] == '.' {
+		place := int64(unit)
+		for i++; i < len(text) && isDigit(text[i]); i++ {
+			place /= 10
+			total += place * int64(text[i]-'0')
+		}
+	}
+	return time.Duration(total), text[i:], true
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+func digitsLen(text []byte) int {
+	n := 0
+	for n < len(text) && isDigit(text[n]) {
+		n++
+	}
+	return n
+}

@@ -1,0 +1,82 @@
+package dblog
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// format is one kind of log.
+type format struct {
+	name string
+	// remedy says how to make the server log durations.
+	remedy string
+	// opens reports whether a line can only be the first of an entry.
+	opens func(line []byte) bool
+	// read handles the entry that opens data and returns its length. It returns
+	// 0 to ask for more data, but never when final is set. It may overwrite the
+	// bytes that it consumes.
+	read func(r *Reader, data []byte, final bool) int
+}
+
+const (
+	postgresRemedy = "set log_min_duration_statement (0 logs every statement), with lc_messages in English or C"
+	mysqlRemedy    = "set slow_query_log = ON, lower long_query_time (0 logs every statement), and pass the slow_query_log_file"
+)
+
+var (
+	stderrFormat = format{"PostgreSQL stderr log", postgresRemedy, opensStderr, (*Reader).readStderr}
+	// strictFormats have first lines that no line of a stderr log resembles,
+	// since that indents all text that a client can choose.
+	strictFormats = []format{
+		{"PostgreSQL jsonlog", postgresRemedy, opensJSON, (*Reader).readJSON},
+		{"PostgreSQL csvlog", postgresRemedy, opensCSV, (*Reader).readCSV},
+		{"MySQL log", mysqlRemedy, opensMySQL, (*Reader).readMySQL},
+	}
+)
+
+// detect advances w to the first entry and returns its format. A log can start
+// in the middle of an entry, so it looks as far as an entry can be long.
+func detect(w *window) (*format, error) {
+	var first []byte
+	for !w.eof && w.offset+int64(len(w.data)) <= int64(w.limit) {
+		if err := w.fill(); err != nil {
+			return nil, err
+		}
+		lines := w.data
+		if !w.eof && !w.full() {
+			lines = lines[:bytes.LastIndexByte(lines, '\n')+1]
+		}
+		if f, start := firstEntry(lines); f != nil {
+			w.advance(start)
+			return f, nil
+		}
+		if len(first) == 0 {
+			first, _, _ = bytes.Cut(bytes.TrimSpace(lines), []byte{'\n'})
+			first = bytes.Clone(first[:min(len(first), 40)])
+		}
+		w.advance(len(lines))
+	}
+	if len(first) == 0 && w.eof {
+		return nil, fmt.Errorf("%w in an empty log: set log_min_duration_statement in PostgreSQL, "+
+			"or slow_query_log and long_query_time in MySQL", ErrNoDurations)
+	}
+	return nil, fmt.Errorf("%w, starting %q: pass a PostgreSQL log (log_destination stderr, csvlog or jsonlog; "+
+		"lc_messages in English or C) or a MySQL slow log (slow_query_log = ON, log_output = FILE), "+
+		"plain or compressed with gzip or zstd", ErrUnknownFormat, first)
+}
+
+func firstEntry(lines []byte) (found *format, start int) {
+	offset := 0
+	for line := range bytes.Lines(lines) {
+		for i := range strictFormats {
+			if strictFormats[i].opens(line) {
+				return &strictFormats[i], offset
+			}
+		}
+		if found == nil && stderrFormat.opens(line) {
+			found, start = &stderrFormat, offset
+		}
+		offset += len(line)
+	}
+	return found, start
+}

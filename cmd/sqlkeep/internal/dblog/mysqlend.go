@@ -1,0 +1,82 @@
+package dblog
+
+import (
+	"bytes"
+
+	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/sqltext"
+)
+
+// maxCommentOverrun is how far past a header the end of a comment is looked for.
+// Unlike a stray quote, a stray "/*" is not closed by the next of its kind, so
+// each would otherwise cost a search as long as the longest entry.
+const maxCommentOverrun = 64 << 10
+
+// statementLen finds the end of the statement that opens data, and reports false
+// if more data is needed.
+//
+// The slow log escapes nothing, so a header may be text inside a string. But it
+// also holds statements that failed on an unclosed quote. After one of those,
+// what seems to close the string really opens another, and so runs into a word
+// or a percent sign; then the first header was a true one.
+func statementLen(data []byte, final bool) (n int, ok bool) {
+	first := nextHeader(data, 0)
+	for from, end := 0, first; ; end = nextHeader(data, from) {
+		if end == len(data) && !final {
+			return 0, false
+		}
+		span := sqltext.MySQL.Enclosing(data, from, end-1)
+		switch {
+		case span.Kind == sqltext.Code || span.Kind == sqltext.LineComment || span.End == end && !span.Unclosed:
+			return end, true
+		case span.Kind == sqltext.BlockComment && span.End-end > maxCommentOverrun:
+			return first, true
+		case span.End == len(data) && !final:
+			return 0, false
+		case span.Unclosed || !closesSoundly(data, span):
+			return first, true
+		}
+		from = span.End
+	}
+}
+
+func closesSoundly(data []byte, span sqltext.Span) bool {
+	if span.Kind == sqltext.BlockComment {
+		return !bytes.Contains(data[span.Start+2:span.End], []byte("/*"))
+	}
+	return span.End == len(data) || !sqltext.IsWordByte(data[span.End]) && data[span.End] != '%'
+}
+
+// nextHeader returns the offset of the next line that looks like the start of
+// an entry, or the length of data.
+func nextHeader(data []byte, from int) int {
+	for {
+		n := bytes.IndexByte(data[from:], '#')
+		if n < 0 {
+			return len(data)
+		}
+		if from += n; (from == 0 || data[from-1] == '\n') && opensHeader(data[from:]) {
+			return from
+		}
+		from++
+	}
+}
+
+// trimBanners trims space, and the three lines that follow a statement each time
+// the server restarts or reopens the log.
+func trimBanners(text []byte) []byte {
+	for {
+		text = bytes.TrimSpace(text)
+		if !bytes.HasSuffix(text, []byte("Argument")) {
+			return text
+		}
+		rest, line := text, text
+		for range 3 {
+			start := bytes.LastIndexByte(rest, '\n') + 1
+			rest, line = bytes.TrimSpace(rest[:start]), rest[start:]
+		}
+		if !opensBanner(line) {
+			return text
+		}
+		text = rest
+	}
+}

@@ -1,0 +1,103 @@
+package dblog
+
+import (
+	"bytes"
+	"errors"
+	"io"
+)
+
+const (
+	// chunk is small enough for the text to stay in the processor's cache
+	// between being read and being parsed.
+	chunk = 256 << 10
+	// lookahead lets a format see what follows an entry of the greatest size.
+	lookahead = 64
+)
+
+// window is the unread part of a log. Unlike bufio.Scanner it grows in a single
+// step, so a huge entry never needs two huge buffers at once.
+type window struct {
+	src    io.Reader
+	limit  int
+	buf    []byte
+	data   []byte
+	offset int64
+	eof    bool
+}
+
+func (w *window) reset(src io.Reader) {
+	*w = window{src: src, limit: w.limit, buf: w.buf}
+}
+
+func (w *window) advance(n int) {
+	w.data = w.data[n:]
+	w.offset += int64(n)
+}
+
+func (w *window) full() bool { return len(w.data) >= w.limit+lookahead }
+
+// fill at least doubles the data, which keeps the rescanning of a long entry linear.
+func (w *window) fill() error {
+	kept := len(w.data)
+	want := min(kept+max(kept, chunk), w.limit+lookahead)
+	switch {
+	case want <= len(w.buf):
+	case want <= 4*chunk:
+		w.buf = make([]byte, 4*chunk)
+	default:
+		w.buf = make([]byte, w.limit+lookahead)
+	}
+	copy(w.buf, w.data)
+	n, err := io.ReadFull(w.src, w.buf[kept:want])
+	w.data = w.buf[:kept+n]
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		w.eof = true
+		return nil
+	}
+	return err
+}
+
+// lineLen returns the length of the first line with its line end, or 0 if more
+// data is needed.
+func lineLen(data []byte, final bool) int {
+	if n := bytes.IndexByte(data, '\n'); n >= 0 {
+		return n + 1
+	}
+	return restIf(final, data)
+}
+
+// restIf ends an entry with the data if no more can come, and else asks for more.
+func restIf(final bool, data []byte) int {
+	if final {
+		return len(data)
+	}
+	return 0
+}
+
+// hasPrefix and cutPrefix take a string, so that a constant compares inline.
+func hasPrefix(text []byte, prefix string) bool {
+	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
+}
+
+func cutPrefix(text []byte, prefix string) ([]byte, bool) {
+	if hasPrefix(text, prefix) {
+		return text[len(prefix):], true
+	}
+	return text, false
+}
+
+// replaceInPlace shortens every pair in text to its first byte.
+func replaceInPlace(text []byte, pair string) []byte {
+	kept := 0
+	for rest := text; ; {
+		n := bytes.Index(rest, []byte(pair))
+		if n < 0 {
+			if kept == 0 {
+				return text
+			}
+			return text[:kept+copy(text[kept:], rest)]
+		}
+		kept += copy(text[kept:], rest[:n+1])
+		rest = rest[n+2:]
+	}
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/dblog"
+	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/input"
+	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/tally"
+)
+
+// limits divides --memory among the parts whose size the input decides.
+type limits struct {
+	entry, zstdWindow int
+	groups            tally.Limits
+	// runtime is the garbage collector's target, which leaves room for the
+	// program's own code.
+	runtime int64
+}
+
+func limitsFor(mib int) limits {
+	total := mib << 20
+	return limits{
+		entry:      total / 8 * 3,
+		zstdWindow: total / 8,
+		groups:     tally.Limits{Groups: 10_000 * mib / minMemory, Bytes: total / 4},
+		runtime:    int64(total) - 12<<20,
+	}
+}
+
+// withRemedy adds to an error about a limit the flags that get past it.
+func withRemedy(err error) error {
+	switch {
+	case errors.Is(err, tally.ErrTooManyGroups):
+		return fmt.Errorf("%w; group --by tags with fewer values, add a filter, or raise --memory", err)
+	case errors.Is(err, dblog.ErrEntryTooLong):
+		return fmt.Errorf("%w; raise --memory, of which an entry may take three eighths", err)
+	case errors.Is(err, input.ErrWindowTooLarge):
+		return fmt.Errorf("%w; pipe the file through zstd -dc --long=31, or raise --memory", err)
+	}
+	return err
+}
