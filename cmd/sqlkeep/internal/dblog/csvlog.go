@@ -1,6 +1,9 @@
 package dblog
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // The columns of a csvlog that matter. Versions differ only in later ones.
 const (
@@ -13,11 +16,14 @@ const (
 
 type csvRecord [csvMessage + 1][]byte
 
-// opensCSV rejects a record quoted in another's message by its doubled quotes.
+// opensCSV rejects a record quoted in another's message by its doubled quotes,
+// and a stderr line that happens to hold many commas by its columns.
 func opensCSV(line []byte) bool {
 	var record csvRecord
 	_, ok := record.split(line, true)
-	return ok
+	stamp := record[csvTime]
+	return ok && opensTimestamp(stamp) && timestampLen(stamp) == len(stamp) &&
+		slices.Contains(severities, string(record[csvSeverity]))
 }
 
 func (r *Reader) readCSV(data []byte, final bool) int {

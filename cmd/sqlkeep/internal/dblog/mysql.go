@@ -25,7 +25,9 @@ type mysqlHeader struct {
 	measured, timed bool
 }
 
-func opensMySQL(line []byte) bool { return opensHeader(line) || opensBanner(line) }
+func opensMySQL(line []byte) bool {
+	return opensHeader(line) || opensBanner(line) && !opensStderr(line)
+}
 
 func opensHeader(text []byte) bool {
 	return hasPrefix(text, timeLine) || hasPrefix(text, userLine) || hasPrefix(text, queryLine)
@@ -52,7 +54,7 @@ func (r *Reader) readMySQL(data []byte, final bool) int {
 	if header.stamp != nil {
 		r.mysqlTime = parseMySQLTime(header.stamp, r.clock.zone)
 	}
-	sql, at := cutPreamble(trimBanners(data[start : start+length]))
+	sql, at := cutPreamble(trimTail(data[start : start+length]))
 	if !header.timed || len(sql) == 0 {
 		r.damaged++
 		return start + length

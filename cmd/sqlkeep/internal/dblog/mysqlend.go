@@ -61,9 +61,14 @@ func nextHeader(data []byte, from int) int {
 	}
 }
 
-// trimBanners trims space, and the three lines that follow a statement each time
-// the server restarts or reopens the log.
-func trimBanners(text []byte) []byte {
+// trimTail trims what can follow a statement: space, a header cut off before it
+// can be recognised, and three lines for each time the server reopened the log.
+func trimTail(text []byte) []byte {
+	if text = bytes.TrimSpace(text); !bytes.HasSuffix(text, []byte{';'}) {
+		if last := bytes.LastIndexByte(text, '\n'); last > 0 && text[last+1] == '#' {
+			text = text[:last]
+		}
+	}
 	for {
 		text = bytes.TrimSpace(text)
 		if !bytes.HasSuffix(text, []byte("Argument")) {

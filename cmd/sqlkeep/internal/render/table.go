@@ -60,7 +60,7 @@ func Table(w io.Writer, r tally.Report, opts Options) error {
 	line("")
 	line(fmt.Sprintf("%s in %s, %s in all", plural(r.Count, "statement"), plural(int64(len(r.Groups)), "group"), duration(r.Total)))
 	if len(groups) < len(r.Groups) {
-		line(fmt.Sprintf("The first %d are shown; --top 0 shows all.", len(groups)))
+		line(fmt.Sprintf("Showing the first %d; --top 0 shows all.", len(groups)))
 	}
 	return out.Flush()
 }

@@ -68,7 +68,7 @@ func (g *Group) estimateSize() int {
 		fixed              = 576
 		bucketsPerDoubling = 35
 		// The sketch grows by appending, so some of its room is unused.
-		bytesPerWord = 12
+		bytesPerWord = 16
 	)
 	doublings := max(0, bits.Len64(uint64(g.slowestRun))-bits.Len64(uint64(max(g.fastest, time.Microsecond))))
 	words := min(g.Count, int64(doublings+3)*bucketsPerDoubling)

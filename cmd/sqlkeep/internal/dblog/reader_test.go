@@ -1,0 +1,188 @@
+package dblog
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/logtest"
+)
+
+var testOptions = Options{MaxEntry: 4 << 20, Zone: time.UTC}
+
+// outcome holds each execution as "3ms SELECT 1", led by a plus sign if partial.
+type outcome struct {
+	runs, warnings []string
+	times          []time.Time
+}
+
+func tryRead(opts Options, logs ...string) (o outcome, err error) {
+	r := NewReader(opts, func(e *Execution) error {
+		run := fmt.Sprint(e.Elapsed, " ", e.Statement.String())
+		if e.Partial {
+			run = "+" + run
+		}
+		o.runs, o.times = append(o.runs, run), append(o.times, e.At.UTC())
+		return nil
+	})
+	for _, log := range logs {
+		if err := r.Read(strings.NewReader(log)); err != nil {
+			return o, err
+		}
+	}
+	o.warnings, err = r.Finish()
+	return o, err
+}
+
+func read(t *testing.T, logs ...string) outcome {
+	t.Helper()
+	o, err := tryRead(testOptions, logs...)
+	require.NoError(t, err)
+	return o
+}
+
+func eachFormat(t *testing.T, test func(t *testing.T, entry logtest.Statement)) {
+	t.Helper()
+	for name, entry := range logtest.Statements {
+		t.Run(name, func(t *testing.T) { test(t, entry) })
+	}
+}
+
+// forgery is a statement whose string holds an entry of every format.
+func forgery() string {
+	text := "\n" + logtest.Banner
+	for _, name := range []string{"stderr", "csvlog", "jsonlog", "slowlog"} {
+		text += logtest.Statements[name](999, "SELECT forged")
+	}
+	return "SELECT '" + text + "', \"a\"\n\tFROM t"
+}
+
+func TestALogLineInsideAStringStaysText(t *testing.T) {
+	eachFormat(t, func(t *testing.T, entry logtest.Statement) {
+		o := read(t, entry(1, forgery())+entry(2, "SELECT 2"))
+		assert.Equal(t, []string{"1ms " + forgery(), "2ms SELECT 2"}, o.runs)
+		assert.Equal(t, []time.Time{logtest.Start, logtest.Start}, o.times)
+		assert.Empty(t, o.warnings)
+	})
+}
+
+func TestLineEndsAndBlankLinesChangeNothing(t *testing.T) {
+	eachFormat(t, func(t *testing.T, entry logtest.Statement) {
+		first, second := entry(1, "SELECT\n1"), entry(2, "SELECT 2")
+		for _, log := range []string{
+			strings.ReplaceAll(first+second, "\n", "\r\n"),
+			"\n\n" + first + "\r\n\n" + second + "\n\n",
+			strings.TrimSuffix(first+second, "\n"),
+		} {
+			o := read(t, log)
+			assert.Equal(t, []string{"1ms SELECT\n1", "2ms SELECT 2"}, o.runs)
+			assert.Empty(t, o.warnings)
+		}
+	})
+}
+
+func TestALogCutAnywhereKeepsItsWholeEntries(t *testing.T) {
+	eachFormat(t, func(t *testing.T, entry logtest.Statement) {
+		cut, whole := entry(1, "SELECT 'a\nb', \"c\""), entry(2, "SELECT 'x'")+entry(3, "SELECT 3")
+		want := []string{"2ms SELECT 'x'", "3ms SELECT 3"}
+		for i := range len(cut) {
+			head := read(t, cut[i:]+whole).runs
+			require.Contains(t, []int{2, 3}, len(head), cut[i:])
+			require.Equal(t, want, head[len(head)-2:], cut[i:])
+
+			tail := read(t, whole+cut[:i]).runs
+			require.Contains(t, []int{2, 3}, len(tail), cut[:i])
+			require.Equal(t, want, tail[:2], cut[:i])
+		}
+	})
+}
+
+func TestAnEntryMayStraddleTwoReads(t *testing.T) {
+	eachFormat(t, func(t *testing.T, entry logtest.Statement) {
+		const sql = "SELECT '\n# Time: 1\n', \"a\""
+		tail := entry(2, sql) + entry(3, "SELECT 3")
+		for i := range len(tail) {
+			lead := entry(1, strings.Repeat("x", chunk-i-len(entry(1, ""))))
+			require.Equal(t, []string{"2ms " + sql, "3ms SELECT 3"}, read(t, lead+tail).runs[1:], i)
+		}
+	})
+}
+
+func TestEntriesAreReadUpToTheLimit(t *testing.T) {
+	eachFormat(t, func(t *testing.T, entry logtest.Statement) {
+		short := entry(2, "SELECT 2")
+		room := testOptions.MaxEntry - len(entry(1, ""))
+		assert.Len(t, read(t, short+entry(1, strings.Repeat("x", room))+short).runs, 3)
+
+		for _, size := range []int{room + 1, 2 * room} {
+			_, err := tryRead(testOptions, short+entry(1, strings.Repeat("x", size))+short)
+			require.ErrorIs(t, err, ErrEntryTooLong)
+			assert.ErrorContains(t, err, fmt.Sprintf("at byte %d exceeds 4 MiB", len(short)))
+		}
+	})
+}
+
+func TestAFirstEntryOverTheLimitIsNotTakenForAnUnknownFormat(t *testing.T) {
+	eachFormat(t, func(t *testing.T, entry logtest.Statement) {
+		_, err := tryRead(testOptions, entry(1, strings.Repeat("x", 2*testOptions.MaxEntry)))
+		assert.ErrorIs(t, err, ErrEntryTooLong)
+	})
+}
+
+func TestReadingResumesAfterAnEntryThatACrashCutShort(t *testing.T) {
+	for _, name := range []string{"csvlog", "jsonlog"} {
+		entry := logtest.Statements[name]
+		broken, _, _ := strings.Cut(entry(9, "SELECT lost"), "lost")
+		o := read(t, entry(1, "SELECT 1")+broken+"\n"+entry(2, "SELECT 2"))
+		assert.Equal(t, []string{"1ms SELECT 1", "2ms SELECT 2"}, o.runs, name)
+		assert.Equal(t, []string{"entries left out as cut off or damaged: 1"}, o.warnings, name)
+	}
+}
+
+func TestALogWithoutDurationsNamesTheSetting(t *testing.T) {
+	logs := map[string]string{logtest.Banner: "long_query_time", "": "empty log", "\n\n": "empty log"}
+	for _, format := range logtest.Postgres {
+		logs[format(logtest.Entry{Message: "statement: SELECT 1"})] = "log_min_duration_statement"
+		logs[format(logtest.Entry{Message: "duration: 1.000 ms"})] = "log_min_duration_statement"
+	}
+	for log, want := range logs {
+		_, err := tryRead(testOptions, log)
+		require.ErrorIs(t, err, ErrNoDurations, log)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+type endless byte
+
+func (e endless) Read(p []byte) (int, error) {
+	for i := range p {
+		p[i] = byte(e)
+	}
+	return len(p), nil
+}
+
+func TestAnUnknownFormatIsRefusedWithoutReadingToTheEnd(t *testing.T) {
+	for _, filler := range []endless{0, '\n'} {
+		err := NewReader(testOptions, nil).Read(io.MultiReader(strings.NewReader("GET /index.html\n"), filler))
+		require.ErrorIs(t, err, ErrUnknownFormat)
+		assert.ErrorContains(t, err, `"GET /index.html"`)
+	}
+}
+
+func TestFailuresOfTheSourceAndTheSinkEndTheReading(t *testing.T) {
+	failure := errors.New("failure")
+	log := strings.Repeat(logtest.Slow(1, 1, "SELECT 1"), 3)
+	calls := 0
+	sink := func(*Execution) error { calls++; return failure }
+
+	require.ErrorIs(t, NewReader(testOptions, sink).Read(iotest.ErrReader(failure)), failure)
+	require.ErrorIs(t, NewReader(testOptions, sink).Read(strings.NewReader(log)), failure)
+	assert.Equal(t, 1, calls)
+}
