@@ -1,0 +1,54 @@
+package servers
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+)
+
+// A Kind is a server program: [Postgres], [MariaDB] or [PgBouncer].
+type Kind struct {
+	name          string
+	debianPackage string
+	account       string // runs the server when the tests run as root
+	killSignal    string // ends the server and its children at once, as kill(1) names it
+
+	program   string
+	installer string // creates the data folder; empty if there is none
+	behind    *Kind  // the kind whose shared server holds the data; nil if this one does
+	admin     protocol
+
+	installArgs func(s *Server) []string
+	// configure returns the program's arguments, and writes any file that they name.
+	configure func(s *Server) ([]string, error)
+	// ready is given what the program has printed since it started. It opens no connection, because
+	// until the server is ready the port may be another program's.
+	ready func(s *Server, output string) bool
+}
+
+func (k *Kind) String() string { return k.name }
+
+// find looks on PATH, then where Debian keeps server programs.
+func (k *Kind) find(program string) (string, error) {
+	if path, err := exec.LookPath(program); err == nil {
+		return path, nil
+	}
+	dirs, _ := filepath.Glob("/usr/lib/postgresql/*/bin") // fails only on a malformed pattern
+	slices.Reverse(dirs)
+	for _, dir := range append(dirs, "/usr/sbin") {
+		path := filepath.Join(dir, program)
+		if _, err := os.Stat(path); err == nil {
+			return path, nil
+		}
+	}
+	return "", &missingError{program, k.debianPackage}
+}
+
+func prefixed(prefix string, settings []string) []string {
+	args := make([]string, len(settings))
+	for i, setting := range settings {
+		args[i] = prefix + setting
+	}
+	return args
+}
