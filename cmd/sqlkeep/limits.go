@@ -23,8 +23,8 @@ func limitsFor(mib int) limits {
 	return limits{
 		entry:      total / 8 * 3,
 		zstdWindow: total / 8,
-		groups:     tally.Limits{Groups: 10_000 * mib / minMemory, Bytes: total / 4},
-		runtime:    int64(total) - 12<<20,
+		groups:     tally.Limits{Groups: 10_000 * mib / minMemory, Bytes: total / 16 * 3},
+		runtime:    int64(total) - 20<<20,
 	}
 }
 

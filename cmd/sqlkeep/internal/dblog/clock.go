@@ -29,7 +29,8 @@ func (c *clock) parse(text []byte) (time.Time, error) {
 	if !opensTimestamp(text) {
 		return time.Time{}, errNoTime
 	}
-	seconds, zoneName, _ := splitTimestamp(text)
+	seconds, rest, _ := cutDecimal(text[minuteLen+1:], time.Second)
+	zoneName, _ := cutZone(rest)
 	if minute := text[:minuteLen]; !bytes.Equal(minute, c.minute) || !bytes.Equal(zoneName, c.zoneName) {
 		c.minute = append(c.minute[:0], minute...)
 		c.zoneName = append(c.zoneName[:0], zoneName...)
@@ -65,22 +66,30 @@ func opensTimestamp(text []byte) bool {
 		text[13] == ':' && text[16] == ':' && isDigit(text[0]) && isDigit(text[17]) && isDigit(text[18])
 }
 
-// splitTimestamp returns what follows the minute in a text that opensTimestamp accepts.
-func splitTimestamp(text []byte) (seconds time.Duration, zoneName, rest []byte) {
-	seconds, rest, _ = cutDecimal(text[minuteLen+1:], time.Second)
-	if len(rest) < 2 || rest[0] != ' ' {
-		return seconds, nil, rest
+// timestampLen measures the timestamp in a text that opensTimestamp accepts.
+func timestampLen(text []byte) int {
+	rest := text[secondLen:]
+	if hasPrefix(rest, ".") {
+		rest = rest[1+digitsLen(rest[1:]):]
 	}
-	rest = rest[1:]
-	n := 0
-	if rest[0] == '+' || rest[0] == '-' {
-		n = 1 + digitsLen(rest[1:])
+	_, rest = cutZone(rest)
+	return len(text) - len(rest)
+}
+
+// cutZone cuts a space and then an abbreviation or an offset.
+func cutZone(text []byte) (name, rest []byte) {
+	if len(text) < 2 || text[0] != ' ' {
+		return nil, text
+	}
+	end := 1
+	if text[1] == '+' || text[1] == '-' {
+		end = 2 + digitsLen(text[2:])
 	} else {
-		for n < len(rest) && 'A' <= rest[n] && rest[n] <= 'Z' {
-			n++
+		for end < len(text) && 'A' <= text[end] && text[end] <= 'Z' {
+			end++
 		}
 	}
-	return seconds, rest[:n], rest[n:]
+	return text[1:end], text[end:]
 }
 
 // cutEpoch cuts a Unix time in seconds, with or without a fraction.

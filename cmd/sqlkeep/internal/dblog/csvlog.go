@@ -2,6 +2,7 @@ package dblog
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 )
 
@@ -15,6 +16,10 @@ const (
 )
 
 type csvRecord [csvMessage + 1][]byte
+
+// reseparated matches a csvlog record that a spreadsheet has saved with another
+// separator. Taken for a stderr log, its multi-line strings would pass for entries.
+var reseparated = regexp.MustCompile(`^"?[\d-]{10} [\d:.]+ [\w+-]+"?(;|\t|, ).*[0-9a-f]{8}\.[0-9a-f]+.*\b[A-Z]{3,7}"?(;|\t|, )"?[0-9A-Z]{5}"?(;|\t|, )`)
 
 // opensCSV rejects a record quoted in another's message by its doubled quotes,
 // and a stderr line that happens to hold many commas by its columns.
@@ -50,7 +55,7 @@ func (r *Reader) readCSV(data []byte, final bool) int {
 // or 0 if more data is needed. It stands in for encoding/csv, which copies a
 // record three times and sets no limit on its size.
 func (c *csvRecord) split(data []byte, final bool) (n int, ok bool) {
-	if len(data) >= secondLen && !opensTimestamp(data) {
+	if len(data) > secondLen && !opensTimestamp(bytes.TrimPrefix(data, []byte{'"'})) {
 		return 1, false
 	}
 	for column := 0; ; column++ {

@@ -46,12 +46,16 @@ func detect(w *window) (*format, error) {
 		if !w.eof && !w.full() {
 			lines = lines[:bytes.LastIndexByte(lines, '\n')+1]
 		}
+		if match := reseparated.FindSubmatch(head(lines)); match != nil {
+			return nil, fmt.Errorf("%w: a csvlog with %q between its fields; pass the file as the server wrote it",
+				ErrUnknownFormat, match[1])
+		}
 		if f, start := firstEntry(lines); f != nil {
 			w.advance(start)
 			return f, nil
 		}
 		if len(first) == 0 {
-			first, _, _ = bytes.Cut(bytes.TrimSpace(lines), []byte{'\n'})
+			first = head(lines)
 			first = bytes.Clone(first[:min(len(first), 40)])
 		}
 		w.advance(len(lines))
@@ -63,6 +67,12 @@ func detect(w *window) (*format, error) {
 	return nil, fmt.Errorf("%w, starting %q: pass a PostgreSQL log (log_destination stderr, csvlog or jsonlog; "+
 		"lc_messages in English or C) or a MySQL slow log (slow_query_log = ON, log_output = FILE), "+
 		"plain or compressed with gzip or zstd", ErrUnknownFormat, first)
+}
+
+// head returns the start of the first line that is not blank.
+func head(lines []byte) []byte {
+	line, _, _ := bytes.Cut(bytes.TrimSpace(lines), []byte{'\n'})
+	return line[:min(len(line), 1024)]
 }
 
 func firstEntry(lines []byte) (found *format, start int) {

@@ -126,6 +126,18 @@ func TestCommasInAStatementDoNotMakeACSVLog(t *testing.T) {
 	assert.Equal(t, []string{"1ms " + sql}, read(t, logtest.Stderr(timed(1, 1, "statement", sql))).runs)
 }
 
+func TestACSVLogSavedByASpreadsheetIsReadOrRefused(t *testing.T) {
+	quoted := `"2026-04-02 14:55:51.000 UTC","","","1","","69ce8386.1","4","","","","0","LOG","00000","` +
+		logtest.Timed(1, "statement", "A") + "\"\n"
+	assert.Equal(t, []string{"1ms A"}, read(t, quoted).runs)
+
+	record := logtest.CSV(timed(1, 1, "statement", forgery()))
+	for _, separator := range []string{";", "\t", ", "} {
+		_, err := tryRead(testOptions, strings.ReplaceAll(record, ",", separator))
+		assert.ErrorContains(t, err, fmt.Sprintf("a csvlog with %q between its fields", separator))
+	}
+}
+
 func TestPairingWithoutASessionWarns(t *testing.T) {
 	o := read(t, "LOG:  statement: A\nLOG:  duration: 1.000 ms\n")
 	assert.Equal(t, []string{"1ms A"}, o.runs)

@@ -112,8 +112,3 @@ func (c *clock) parseInPrefix(stamp []byte) (time.Time, error) {
 	}
 	return c.parse(stamp)
 }
-
-func timestampLen(text []byte) int {
-	_, _, rest := splitTimestamp(text)
-	return len(text) - len(rest)
-}

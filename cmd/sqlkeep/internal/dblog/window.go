@@ -1,7 +1,6 @@
 package dblog
 
 import (
-	"bytes"
 	"errors"
 	"io"
 )
@@ -55,49 +54,4 @@ func (w *window) fill() error {
 		return nil
 	}
 	return err
-}
-
-// lineLen returns the length of the first line with its line end, or 0 if more
-// data is needed.
-func lineLen(data []byte, final bool) int {
-	if n := bytes.IndexByte(data, '\n'); n >= 0 {
-		return n + 1
-	}
-	return restIf(final, data)
-}
-
-// restIf ends an entry with the data if no more can come, and else asks for more.
-func restIf(final bool, data []byte) int {
-	if final {
-		return len(data)
-	}
-	return 0
-}
-
-// hasPrefix and cutPrefix take a string, so that a constant compares inline.
-func hasPrefix(text []byte, prefix string) bool {
-	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
-}
-
-func cutPrefix(text []byte, prefix string) ([]byte, bool) {
-	if hasPrefix(text, prefix) {
-		return text[len(prefix):], true
-	}
-	return text, false
-}
-
-// replaceInPlace shortens every pair in text to its first byte.
-func replaceInPlace(text []byte, pair string) []byte {
-	kept := 0
-	for rest := text; ; {
-		n := bytes.Index(rest, []byte(pair))
-		if n < 0 {
-			if kept == 0 {
-				return text
-			}
-			return text[:kept+copy(text[kept:], rest)]
-		}
-		kept += copy(text[kept:], rest[:n+1])
-		rest = rest[n+2:]
-	}
 }

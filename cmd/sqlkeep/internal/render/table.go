@@ -22,6 +22,8 @@ const (
 	// minLabel is the least room worth giving to tags beside the figures.
 	minLabel = 16
 	ellipsis = "…"
+	indent   = "    "
+	untagged = "(untagged)"
 )
 
 // Table writes the groups for a terminal: the figures, the tags beside them, and
@@ -65,15 +67,17 @@ func Table(w io.Writer, r tally.Report, opts Options) error {
 	return out.Flush()
 }
 
-const indent = "    "
-
 // figureLines returns the header and a line for each group, all of one width.
 func figureLines(r tally.Report, groups []*tally.Group, bar int) []string {
 	rows := []table.Row{{"#", "COUNT", "TOTAL", "SHARE" + shareBar(0, bar), "MEAN", "P95", "MAX"}}
 	for i, g := range groups {
+		mean, p95 := "-", "-"
+		if g.Count > 0 {
+			mean, p95 = duration(g.Mean()), duration(g.P95())
+		}
 		rows = append(rows, table.Row{
 			i + 1, g.Count, duration(g.Total()), fmt.Sprintf("%.1f%%", 100*r.Share(g)) + shareBar(r.Share(g), bar),
-			duration(g.Mean()), duration(g.P95()), duration(g.Max()),
+			mean, p95, duration(g.Max()),
 		})
 	}
 	return align(rows, text.AlignRight)
@@ -97,8 +101,6 @@ func labelLines(r tally.Report, groups []*tally.Group) []string {
 	}
 	return align(rows, text.AlignLeft)
 }
-
-const untagged = "(untagged)"
 
 func align(rows []table.Row, to text.Align) []string {
 	t := table.NewWriter()

@@ -18,7 +18,7 @@ type Statement struct {
 	dialect Dialect
 	text    []byte
 	// comments stands in for the text as the source of tags once that is cut.
-	comments []byte
+	comments Comments
 	cut      bool
 }
 
@@ -35,7 +35,7 @@ func (s *Statement) CopyFrom(src *Statement) {
 	s.text = append(s.text[:0], src.text[:min(len(src.text), MaxText)]...)
 	s.comments = s.comments[:0]
 	if s.cut {
-		src.eachTagComment(nil, func(comment []byte) { s.comments = append(s.comments, comment...) })
+		s.comments = src.TagComments(s.comments)
 	}
 }
 
@@ -45,44 +45,45 @@ func (s *Statement) Size() int { return cap(s.text) + cap(s.comments) }
 // Truncated reports whether copying dropped the end of the text.
 func (s *Statement) Truncated() bool { return s.cut }
 
-// AppendTags appends the tags of all block comments, in the order written.
-func (s *Statement) AppendTags(dst []Tag) []Tag {
-	return s.eachTagComment(dst, func([]byte) {})
-}
-
 // Tags returns the decoded tags. Of two with one key, the later wins.
 func (s *Statement) Tags() map[string]string {
 	tags := map[string]string{}
-	for _, tag := range s.AppendTags(nil) {
+	for _, tag := range s.TagComments(nil).AppendTags(nil) {
 		tags[string(tag.Key())] = string(tag.AppendValue(nil))
 	}
 	return tags
 }
 
-// eachTagComment visits the comments that hold tags, and appends those to tags.
-func (s *Statement) eachTagComment(tags []Tag, visit func(comment []byte)) []Tag {
-	sql, room := s.text, MaxTagBytes
+// TagComments returns the comments that may hold tags, in the memory of buf.
+func (s *Statement) TagComments(buf Comments) Comments {
 	if s.cut {
-		sql = s.comments
+		return append(buf[:0], s.comments...)
 	}
+	found := buf[:0]
 	for from := 0; ; {
 		// Searching ahead spares lexing whatever follows the last comment.
-		n := bytes.Index(sql[from:], commentOpen)
+		n := bytes.Index(s.text[from:], commentOpen)
 		if n < 0 {
-			return tags
+			return found
 		}
-		span := s.dialect.Enclosing(sql, from, from+n)
+		span := s.dialect.Enclosing(s.text, from, from+n)
 		from = max(span.End, from+n+1)
-		comment := sql[span.Start:span.End]
-		if span.Kind != BlockComment || span.Unclosed || len(comment) > room {
-			continue
-		}
-		before := len(tags)
-		if tags = appendTags(tags, comment); len(tags) > before {
-			room -= len(comment)
-			visit(comment)
+		if body := s.tagBody(span); body != nil && len(found)+len(body) < MaxTagBytes {
+			found = append(append(found, body...), commentEnd)
 		}
 	}
+}
+
+// tagBody returns the inside of a block comment that opens with a key, or nil.
+func (s *Statement) tagBody(span Span) []byte {
+	if span.Kind != BlockComment || span.Unclosed {
+		return nil
+	}
+	body := bytes.TrimSpace(s.text[span.Start+2 : span.End-2])
+	if key, _, _ := cutKey(body); key == nil {
+		return nil
+	}
+	return body
 }
 
 // String returns the text with LF line ends.
@@ -100,7 +101,7 @@ func (s *Statement) Summary() string {
 		part := s.text[i:max(span.End, i+1)]
 		i += len(part)
 		comment := span.Kind == LineComment || span.Kind == BlockComment
-		tagged := span.Kind == BlockComment && !span.Unclosed && len(appendTags(nil, part)) > 0
+		tagged := len(appendTags(nil, s.tagBody(span))) > 0
 		if comment && leading || tagged {
 			part = []byte{' '}
 		}

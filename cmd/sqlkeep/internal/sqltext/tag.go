@@ -54,11 +54,26 @@ func appendDecoded(dst, src []byte) []byte {
 	return dst
 }
 
-// appendTags appends the pairs of a block comment. A comment that holds
+// Comments is the insides of a statement's tag comments. Statements with equal
+// Comments have equal tags.
+type Comments []byte
+
+// commentEnd follows each comment in Comments. No library writes it in a tag.
+const commentEnd = 0
+
+// AppendTags appends the tags of all the comments, in the order written.
+func (c Comments) AppendTags(dst []Tag) []Tag {
+	for body := range bytes.SplitSeq(c, []byte{commentEnd}) {
+		dst = appendTags(dst, body)
+	}
+	return dst
+}
+
+// appendTags appends the pairs inside a block comment. A comment that holds
 // anything else is prose, and adds nothing.
-func appendTags(dst []Tag, comment []byte) []Tag {
+func appendTags(dst []Tag, body []byte) []Tag {
 	before := len(dst)
-	for rest := bytes.TrimSpace(comment[2 : len(comment)-2]); len(rest) > 0; {
+	for rest := body; len(rest) > 0; {
 		var tag Tag
 		tag, rest = cutTag(rest)
 		if tag.key == nil {

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"slices"
 	"time"
-
-	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/sqltext"
 )
 
 // Filter selects executions. The zero value selects all.
@@ -52,27 +50,4 @@ func (t *Tally) value(key string) ([]byte, bool) {
 		}
 	}
 	return nil, false
-}
-
-const (
-	keySample = 1000
-	maxKeys   = 20
-)
-
-// keySampler learns the keys of the first tagged statements, to help with a typo.
-type keySampler struct {
-	statements int
-	keys       []string
-}
-
-func (s *keySampler) observe(tags []sqltext.Tag) {
-	if len(tags) == 0 || s.statements == keySample {
-		return
-	}
-	s.statements++
-	for _, tag := range tags {
-		if key := string(tag.Key()); len(s.keys) < maxKeys && !slices.Contains(s.keys, key) {
-			s.keys = append(s.keys, key)
-		}
-	}
 }

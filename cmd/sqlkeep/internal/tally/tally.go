@@ -18,6 +18,11 @@ import (
 // ErrTooManyGroups is wrapped by Add when the groups outgrow their Limits.
 var ErrTooManyGroups = errors.New("too many groups")
 
+const (
+	maxPlacedBytes = 512 << 10
+	placedOverhead = 48
+)
+
 // Limits bounds the number of groups, and the memory that they hold together.
 type Limits struct{ Groups, Bytes int }
 
@@ -33,7 +38,13 @@ type Tally struct {
 	bytes   int
 	sampler keySampler
 
+	// placed remembers the outcome for comments already seen, as decoding them
+	// would take a third of the time.
+	placed      map[string]*Group
+	placedBytes int
+
 	// These describe the current statement, and are reused for the next.
+	comments     sqltext.Comments
 	tags         []sqltext.Tag
 	key, scratch []byte
 }
@@ -44,7 +55,10 @@ func New(by []string, filter Filter, limits Limits) (*Tally, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tally{by: by, filter: filter, limits: limits, buckets: buckets, groups: map[string]*Group{}}
+	t := &Tally{
+		by: by, filter: filter, limits: limits, buckets: buckets,
+		groups: map[string]*Group{}, placed: map[string]*Group{},
+	}
 	for key, values := range filter.Tags {
 		t.wanted = append(t.wanted, wantedTag{key, values})
 	}
@@ -56,13 +70,8 @@ func (t *Tally) Add(e *dblog.Execution) error {
 	if !t.filter.allowsTime(e.At) {
 		return nil
 	}
-	t.tags = e.Statement.AppendTags(t.tags[:0])
-	t.sampler.observe(t.tags)
-	if !t.allowsTags() {
-		return nil
-	}
-	g, err := t.group()
-	if err != nil {
+	g, err := t.place(&e.Statement)
+	if g == nil {
 		return err
 	}
 	if err := g.add(e); err != nil {
@@ -75,6 +84,28 @@ func (t *Tally) Add(e *dblog.Execution) error {
 		return fmt.Errorf("%w: %d of them fill %d MiB", ErrTooManyGroups, len(t.groups), t.limits.Bytes>>20)
 	}
 	return nil
+}
+
+// place returns the group of a statement, or nil if the filter rejects its tags.
+func (t *Tally) place(s *sqltext.Statement) (g *Group, err error) {
+	t.comments = s.TagComments(t.comments)
+	if g, ok := t.placed[string(t.comments)]; ok {
+		return g, nil
+	}
+	t.tags = t.comments.AppendTags(t.tags[:0])
+	t.sampler.observe(t.tags)
+	if t.allowsTags() {
+		if g, err = t.group(); err != nil {
+			return nil, err
+		}
+	}
+	// Nothing is evicted: the comments that recur come early, and those with a
+	// trace would only push them out.
+	if t.placedBytes < maxPlacedBytes {
+		t.placed[string(t.comments)] = g
+		t.placedBytes += len(t.comments) + placedOverhead
+	}
+	return g, nil
 }
 
 // group returns the group of the current statement.

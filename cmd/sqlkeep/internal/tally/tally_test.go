@@ -86,7 +86,7 @@ func TestGroupsHoldAboutTheMemoryAllowed(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc)
 	}
-	const allowed = 1 << 20
+	const allowed = 2 << 20
 	for _, each := range []int{1, 100, 1000, 10_000} {
 		random := rand.New(rand.NewPCG(1, 2))
 		before := heap()
