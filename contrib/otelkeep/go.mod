@@ -1,0 +1,3 @@
+module github.com/sqlkeep/sqlkeep/contrib/otelkeep
+
+go 1.26.0

@@ -1,0 +1,3 @@
+module github.com/sqlkeep/sqlkeep/examples
+
+go 1.26.0
