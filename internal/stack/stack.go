@@ -1,0 +1,91 @@
+// Package stack reads the call stack above a driver: which line of the
+// application is calling, and what database/sql is doing on its behalf.
+package stack
+
+import "runtime"
+
+const (
+	// maxDepth bounds the search for the application beneath deep libraries.
+	maxDepth = 96
+	// startDepth covers database/sql's own frames and five of the application.
+	startDepth = 12
+)
+
+// A Trace is a reusable buffer for one captured stack.
+type Trace struct {
+	// Caller is the first frame of the application, or nil if there is none.
+	Caller *Frame
+	// Doing holds what the database/sql frames beneath Caller are doing.
+	Doing Op
+
+	first, n int // pcs[first:n] starts at Caller
+	depth    int // frames to unwind next time
+	pcs      [maxDepth]uintptr
+}
+
+// Buffer returns the slice for runtime.Callers to fill before Resolve. The
+// driver's entry point makes that call itself, because each frame between it
+// and runtime.Callers would cost as much as one of the application's.
+func (t *Trace) Buffer() []uintptr {
+	if t.depth == 0 {
+		t.depth = startDepth
+	}
+	return t.pcs[:t.depth]
+}
+
+// Resolve reads the n frames in t's buffer, and unwinds again if they end
+// before want frames of the application. The buffer then fits the next call
+// from the same place.
+func (r *Resolver) Resolve(t *Trace, n, want int) {
+	needed := r.scan(t, n, want)
+	if needed > 0 || n < t.depth {
+		// Shrinking by one frame at a time spares a program that alternates
+		// between a shallow and a deep call site the second unwinding.
+		if needed > 0 && needed < t.depth {
+			t.depth--
+		}
+		return
+	}
+	n = runtime.Callers(2, t.pcs[:])
+	if needed = r.scan(t, n, want); needed == 0 {
+		needed = n + 1
+	}
+	t.depth = min(needed, maxDepth)
+}
+
+// Capture records the calling goroutine's stack in t.
+func (r *Resolver) Capture(t *Trace, want int) {
+	r.Resolve(t, runtime.Callers(2, t.Buffer()), want)
+}
+
+// scan returns how many frames it takes to include want of the application's,
+// or 0 if the n at hand are too few.
+func (r *Resolver) scan(t *Trace, n, want int) int {
+	t.Caller, t.Doing, t.first, t.n = nil, 0, n, n
+	found := 0
+	for i, pc := range t.pcs[:n] {
+		f := r.frame(pc)
+		switch {
+		case t.Caller == nil && f.op != 0:
+			t.Doing |= f.op
+		case f.library || t.Doing == 0:
+			// What stands between the driver and database/sql is another
+			// wrapper, whatever its name.
+		default:
+			if t.Caller == nil {
+				t.Caller, t.first = f, i
+			}
+			if found++; found == want {
+				return i + 1
+			}
+		}
+	}
+	return 0
+}
+
+// PCs returns the captured frames from Caller upward. The next capture
+// overwrites them.
+func (t *Trace) PCs() []uintptr { return t.pcs[t.first:t.n] }
+
+// Clear forgets the last capture.
+func (t *Trace) Clear() { t.Caller, t.Doing, t.first, t.n = nil, 0, 0, 0 }
