@@ -1,0 +1,208 @@
+package sqlkeep
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+	"runtime"
+
+	"github.com/sqlkeep/sqlkeep/internal/stack"
+)
+
+// A conn is what database/sql keeps in its pool. Its life is a loop of borrow
+// (ResetSession), calls and return (IsValid). database/sql never runs two of its
+// methods at once.
+type conn struct {
+	from *connector
+	s    *session // replaced by redial
+}
+
+// database/sql converts arguments differently when a connection can run a
+// statement without preparing it, so ours can only if the driver's can.
+type (
+	execConn   struct{ *conn }
+	queryConn  struct{ *conn }
+	directConn struct{ *conn }
+)
+
+func newConn(from *connector, s *session) driver.Conn {
+	c := &conn{from: from, s: s}
+	switch execs, queries := s.calls.Execer != nil, s.calls.Queryer != nil; {
+	case execs && queries:
+		return directConn{c}
+	case execs:
+		return execConn{c}
+	case queries:
+		return queryConn{c}
+	}
+	return c
+}
+
+// ResetSession is the borrow: it notes who takes the connection, and refuses one
+// that fails validation.
+func (c *conn) ResetSession(ctx context.Context) error {
+	s, sc := c.s, scopeOf(ctx)
+	if s.held {
+		s.pool.blind.Store(true)
+		s.release()
+	}
+	if sc.stocking {
+		return s.badIfDropped()
+	}
+	if s.wantsStack(sc) {
+		s.pool.resolver.Resolve(&s.trace, runtime.Callers(2, s.trace.Buffer()), leakFrames)
+	} else {
+		s.trace.Clear()
+	}
+	s.owesReset = true
+
+	wait := s.pool.acquisition(ctx)
+	err := s.take(ctx, sc, wait)
+	switch {
+	case err == nil || ctx.Err() != nil && s.badIfDropped() == nil:
+		// A caller that gives up says nothing about the connection. Its call
+		// fails on its context, and the check goes on in the background.
+		return nil
+	case !stack.OnLastTry():
+		wait.willRetry()
+		return driver.ErrBadConn // safe to retry: nothing of the caller's was sent
+	}
+	// At MaxOpenConns the last try gets a used connection instead of the new one
+	// that database/sql intends, and a refusal would reach the application.
+	if err := c.redial(ctx, wait); err != nil {
+		return fmt.Errorf("%w: %w", driver.ErrBadConn, err)
+	}
+	return nil
+}
+
+// finishBorrow runs before the first call on a connection that had no
+// ResetSession, being new from the opener goroutine, or whose borrower stopped
+// waiting for it. The borrower has no state in the session yet, so a dead one
+// can be replaced.
+func (c *conn) finishBorrow(ctx context.Context) error {
+	s := c.s
+	if !s.held {
+		s.pool.resolver.Capture(&s.trace, leakFrames)
+	}
+	wait := s.pool.acquisition(ctx)
+	if err := s.take(ctx, scopeOf(ctx), wait); err == nil || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return c.redial(ctx, wait)
+}
+
+func (c *conn) redial(ctx context.Context, wait *acquisition) error {
+	old := c.s
+	_ = old.close()
+	s, err := c.from.dial(ctx, wait)
+	if err != nil {
+		return err
+	}
+	s.trace, s.muted = old.trace, old.muted
+	s.takeNew(ctx, wait)
+	s.pool.add(s)
+	c.s = s
+	return nil
+}
+
+func (c directConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	return c.exec(ctx, query, args)
+}
+
+func (c execConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	return c.exec(ctx, query, args)
+}
+
+func (c directConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	return c.query(ctx, query, args)
+}
+
+func (c queryConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	return c.query(ctx, query, args)
+}
+
+func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	var k call
+	if err := c.start(ctx, &k); err != nil {
+		return nil, err
+	}
+	query, args = k.comment(query, args, true)
+	return k.exec(func(ctx context.Context) (driver.Result, error) {
+		return k.s.calls.Execer.ExecContext(ctx, query, args)
+	})
+}
+
+func (c *conn) query(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	var k call
+	if err := c.start(ctx, &k); err != nil {
+		return nil, err
+	}
+	query, args = k.comment(query, args, false)
+	return k.query(func(ctx context.Context) (driver.Rows, error) {
+		return k.s.calls.Queryer.QueryContext(ctx, query, args)
+	})
+}
+
+func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
+	var k call
+	if err := c.start(ctx, &k); err != nil {
+		return nil, err
+	}
+	return newStmt(c, &k, query)
+}
+
+func (c *conn) Prepare(query string) (driver.Stmt, error) {
+	return c.PrepareContext(context.Background(), query)
+}
+
+func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	var k call
+	if err := c.start(ctx, &k); err != nil {
+		return nil, err
+	}
+	return begin(&k, opts)
+}
+
+func (c *conn) Begin() (driver.Tx, error) {
+	return c.BeginTx(context.Background(), driver.TxOptions{})
+}
+
+func (c *conn) Ping(ctx context.Context) error {
+	var k call
+	if err := c.start(ctx, &k); err != nil || k.s.calls.Pinger == nil {
+		return err
+	}
+	defer k.finish()
+	return k.run(func() error { return k.s.calls.Pinger.Ping(k.bounded()) })
+}
+
+func (c *conn) CheckNamedValue(v *driver.NamedValue) error {
+	if c.s.checker == nil {
+		return driver.ErrSkip
+	}
+	return c.s.checker.CheckNamedValue(v)
+}
+
+// unwrap hands out the driver's connection, which counts as use.
+func (c *conn) unwrap() driver.Conn {
+	var k call
+	if c.start(context.Background(), &k) == nil {
+		_ = k.run(func() error { return nil })
+		c.s.noteUnwrapped()
+	}
+	return c.s.inner
+}
+
+// IsValid is the return. It does no I/O, and refusing a connection here costs
+// the next caller none of its three tries.
+func (c *conn) IsValid() bool {
+	s := c.s
+	if s.ready {
+		s.dropIfBroken()
+	} else {
+		s.whileIdle(s.dropIfBroken)
+	}
+	return s.release()
+}
+
+func (c *conn) Close() error { return c.s.close() }

@@ -1,0 +1,139 @@
+package sqlkeep
+
+import (
+	"database/sql/driver"
+	"io"
+	"reflect"
+
+	"github.com/sqlkeep/sqlkeep/internal/adapt"
+)
+
+// rows continues the call that made it. Where the driver lacks an optional
+// method, rows gives the answer that database/sql would assume.
+type rows struct {
+	call
+	inner driver.Rows // nil once closed
+	columnScanner
+}
+
+func newRows(k *call, inner driver.Rows) driver.Rows {
+	s := k.s
+	r := &s.rows
+	if r.inner != nil {
+		r = new(rows)
+	}
+	r.call, r.inner = *k, inner
+	s.reading = r
+	s.open.Add(1)
+	return r.exposed()
+}
+
+func (r *rows) Columns() []string { return r.inner.Columns() }
+
+func (r *rows) Next(dest []driver.Value) error {
+	if err := r.beforeRead(); err != nil {
+		return err
+	}
+	return r.afterRead(r.inner.Next(dest))
+}
+
+// beforeRead and afterRead do call.run's work for each row, without its lock.
+func (r *rows) beforeRead() error {
+	s := r.s
+	if s.reading != r {
+		r.publish()
+		s.reading = r
+	}
+	if r.timed != nil && r.timed.Err() != nil && r.timedOut() {
+		return r.expire()
+	}
+	if s.enter() {
+		s.leave()
+		return r.failed(nil, true)
+	}
+	return nil
+}
+
+func (r *rows) afterRead(err error) error {
+	cut := r.s.leave()
+	// A driver may answer an interruption with the end of the rows.
+	if err == nil || err == io.EOF && !cut && !r.timedOut() { //nolint:errorlint // database/sql compares it the same way
+		return err
+	}
+	return r.failed(err, cut)
+}
+
+func (r *rows) Close() error {
+	if r.inner == nil {
+		return nil
+	}
+	s := r.s
+	defer func() {
+		// Only now: lib/pq and mysql give up a connection whose context ends
+		// before its rows are closed.
+		r.finish()
+		*r = rows{}
+		s.open.Add(-1)
+	}()
+	if s.reading != r {
+		return r.cleanUp(r.inner.Close)
+	}
+	s.enter()
+	return r.result(r.inner.Close())
+}
+
+func (r *rows) HasNextResultSet() bool {
+	sets, ok := adapt.As[driver.RowsNextResultSet](r.inner)
+	if !ok {
+		return false
+	}
+	r.s.enter() // some drivers read ahead to find out
+	defer r.s.leave()
+	return sets.HasNextResultSet()
+}
+
+func (r *rows) NextResultSet() error {
+	sets, ok := adapt.As[driver.RowsNextResultSet](r.inner)
+	if !ok {
+		return io.EOF
+	}
+	if err := r.beforeRead(); err != nil {
+		return err
+	}
+	return r.afterRead(sets.NextResultSet())
+}
+
+func (r *rows) ColumnTypeScanType(i int) reflect.Type {
+	if types, ok := adapt.As[driver.RowsColumnTypeScanType](r.inner); ok {
+		return types.ColumnTypeScanType(i)
+	}
+	return reflect.TypeFor[any]()
+}
+
+func (r *rows) ColumnTypeDatabaseTypeName(i int) string {
+	if types, ok := adapt.As[driver.RowsColumnTypeDatabaseTypeName](r.inner); ok {
+		return types.ColumnTypeDatabaseTypeName(i)
+	}
+	return ""
+}
+
+func (r *rows) ColumnTypeLength(i int) (length int64, ok bool) {
+	if types, ok := adapt.As[driver.RowsColumnTypeLength](r.inner); ok {
+		return types.ColumnTypeLength(i)
+	}
+	return 0, false
+}
+
+func (r *rows) ColumnTypeNullable(i int) (nullable, ok bool) {
+	if types, ok := adapt.As[driver.RowsColumnTypeNullable](r.inner); ok {
+		return types.ColumnTypeNullable(i)
+	}
+	return false, false
+}
+
+func (r *rows) ColumnTypePrecisionScale(i int) (precision, scale int64, ok bool) {
+	if types, ok := adapt.As[driver.RowsColumnTypePrecisionScale](r.inner); ok {
+		return types.ColumnTypePrecisionScale(i)
+	}
+	return 0, 0, false
+}

@@ -1,0 +1,9 @@
+//go:build !go1.27
+
+package sqlkeep
+
+import "database/sql/driver"
+
+type columnScanner struct{}
+
+func (r *rows) exposed() driver.Rows { return r }

@@ -1,0 +1,148 @@
+package sqlkeep
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	txOpen int32 = iota
+	txInterrupted
+	txCommitting
+)
+
+type tx struct {
+	s       *session
+	inner   driver.Tx
+	ctx     context.Context // as given to BeginTx
+	scope   *scope          // for statements whose context has none
+	refusal error           // set once a statement has timed out
+
+	state     atomic.Int32
+	interrupt context.CancelCauseFunc // ends the driver's context, if it can end
+	unfollow  func() bool
+}
+
+// A txContext is what the driver gets in place of BeginTx's context. lib/pq and
+// pgx apply that one to the commit, where a cancellation must not reach.
+type txContext struct {
+	context.Context
+	caller context.Context
+}
+
+func (c *txContext) Deadline() (time.Time, bool) { return c.caller.Deadline() }
+func (c *txContext) Err() error                  { return context.Cause(c.Context) }
+
+func begin(k *call, opts driver.TxOptions) (driver.Tx, error) {
+	s := k.s
+	t := &tx{s: s, ctx: k.ctx, scope: k.scope}
+	ctx := k.ctx
+	if cancellable := ctx.Done() != nil; cancellable || k.limit != never {
+		ctx, t.interrupt = context.WithCancelCause(context.WithoutCancel(ctx))
+		ctx = &txContext{Context: ctx, caller: k.ctx}
+		if cancellable {
+			t.unfollow = context.AfterFunc(k.ctx, t.follow)
+		}
+	}
+	defer t.interruptAtLimit(k)()
+	if err := k.run(func() (err error) {
+		t.inner, err = s.calls.Beginner.BeginTx(ctx, opts)
+		return err
+	}); err != nil {
+		t.stopFollowing()
+		return nil, err
+	}
+	s.tx = t
+	s.open.Add(1)
+	return t, nil
+}
+
+// follow passes the end of the caller's context on to the driver.
+func (t *tx) follow() {
+	err := t.ctx.Err()
+	if t.state.CompareAndSwap(txOpen, txInterrupted) || errors.Is(err, context.DeadlineExceeded) {
+		t.interrupt(err)
+	}
+}
+
+func (t *tx) stopFollowing() {
+	if t.unfollow != nil {
+		t.unfollow()
+	}
+}
+
+func (t *tx) interruptAtLimit(k *call) (stop func() bool) {
+	if t.interrupt == nil || k.limit == never {
+		return func() bool { return true }
+	}
+	return k.atLimit(func() { t.interrupt(context.DeadlineExceeded) })
+}
+
+func (t *tx) Commit() error {
+	s := t.s
+	refusal := t.refusal
+	if refusal == nil {
+		refusal = s.refused()
+	}
+	if refusal == nil && !t.state.CompareAndSwap(txOpen, txCommitting) {
+		refusal = t.ctx.Err()
+	}
+	if refusal != nil {
+		_ = t.Rollback()
+		return refusal
+	}
+
+	defer t.end()
+	var k call
+	k.init(context.Background(), s, t.scope)
+	k.atMostOnce()
+	defer t.interruptAtLimit(&k)()
+	err := k.run(t.inner.Commit)
+	switch {
+	case err == nil || s.info.Embedded || errors.Is(err, ErrReclaimed):
+	case k.expired:
+		err = fmt.Errorf("%w: %w", ErrConnLost, err)
+	case pastDeadline(t.ctx):
+		err = fmt.Errorf("%w: %w", ErrConnLost, context.DeadlineExceeded)
+	}
+	return err
+}
+
+func (t *tx) Rollback() error {
+	defer t.end()
+	s := t.s
+	refusal, timedOut := s.refused(), t.refusal != nil
+	var k call
+	k.init(context.Background(), s, t.scope)
+	defer t.interruptAtLimit(&k)()
+	err := k.cleanUp(t.inner.Rollback)
+
+	// database/sql discards such a driver's connection after a cancelled
+	// transaction, but sees only our methods.
+	if t.ctx.Err() != nil && (s.resetter == nil || s.validator == nil) && (err != nil || !s.info.Embedded) {
+		s.drop(closedCancelled)
+		s.refusal = driver.ErrBadConn
+	}
+	switch {
+	case errors.Is(refusal, ErrReclaimed):
+		return refusal
+	case timedOut && s.info.Socket != nil:
+		return nil // the session is being closed, and the server rolls back
+	}
+	return err
+}
+
+func (t *tx) end() {
+	t.stopFollowing()
+	t.s.tx = nil
+	t.s.open.Add(-1)
+}
+
+func pastDeadline(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && time.Until(deadline) <= 0
+}
