@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -34,6 +35,7 @@ func (c *reportCommand) run(std streams) error {
 	if err != nil {
 		return err
 	}
+	grouping := startRelay(groups.Add)
 	job := reading{
 		stdin:  std.in,
 		limits: lim,
@@ -41,9 +43,10 @@ func (c *reportCommand) run(std streams) error {
 			MaxEntry: lim.entry,
 			Zone:     c.zone,
 			NeedTime: c.Since != "" || c.Until != "",
-		}, groups.Add),
+		}, grouping.add),
 	}
-	err = job.readAll(c.Files, std.err)
+	readErr := job.readAll(c.Files, std.err)
+	err = cmp.Or(grouping.finish(), readErr)
 	warnings := job.warnings
 	report := groups.Report()
 	if err == nil {

@@ -214,6 +214,16 @@ func TestBadInputNamesTheCause(t *testing.T) {
 	}
 }
 
+func TestTooManyGroupsEndTheReadingEarly(t *testing.T) {
+	var log strings.Builder
+	for i := range 40_000 {
+		log.WriteString(routeEntry(fmt.Sprint(i)))
+	}
+	in := strings.NewReader(log.String())
+	assert.Equal(t, exitFailure, run([]string{"report"}, streams{in, io.Discard, io.Discard}))
+	assert.Greater(t, in.Len(), log.Len()/2)
+}
+
 func TestMoreMemoryRaisesTheLimits(t *testing.T) {
 	var groups strings.Builder
 	for i := range 10_001 {

@@ -19,7 +19,7 @@ type csvRecord [csvMessage + 1][]byte
 
 // reseparated matches a csvlog record that a spreadsheet has saved with another
 // separator. Taken for a stderr log, its multi-line strings would pass for entries.
-var reseparated = regexp.MustCompile(`^"?[\d-]{10} [\d:.]+ [\w+-]+"?(;|\t|, ).*[0-9a-f]{8}\.[0-9a-f]+.*\b[A-Z]{3,7}"?(;|\t|, )"?[0-9A-Z]{5}"?(;|\t|, )`)
+var reseparated = regexp.MustCompile(`^"?[\d-]{10} [\d:.]+ [\w+-]+"?(;|\t|, ).*[0-9a-f]{8}\.[0-9a-f]+.*\b[A-Z]{3,7}"?(;|\t|, )"?[0-9A-Z]{5}"?[;\t,]`)
 
 // opensCSV rejects a record quoted in another's message by its doubled quotes,
 // and a stderr line that happens to hold many commas by its columns.

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// maxPendingBytes holds some 8,000 ordinary statements in flight.
-	maxPendingBytes = 4 << 20
+	// maxPendingBytes holds some 6,000 ordinary statements in flight.
+	maxPendingBytes = 3 << 20
 	pendingOverhead = 256
 	maxSpare        = 64
 	// maxGap is how long after one step the next may start, and still be taken
@@ -89,8 +89,7 @@ func (s *pendingSet) add(key pendingKey, st stage, e *Execution) *pending {
 		p = new(pending)
 	}
 	s.added++
-	p.Statement.CopyFrom(&e.Statement)
-	p.Elapsed, p.At, p.Partial = e.Elapsed, e.At, e.Partial
+	p.CopyFrom(e)
 	p.stage, p.earlier, p.lines, p.key, p.order = st, 0, 0, key, s.added
 	s.byKey[key] = p
 	s.bytes += pendingOverhead + p.Statement.Size()

@@ -23,6 +23,12 @@ type Execution struct {
 	Partial bool
 }
 
+// CopyFrom makes e a copy of src that owns its memory, reusing what e had.
+func (e *Execution) CopyFrom(src *Execution) {
+	e.Statement.CopyFrom(&src.Statement)
+	e.Elapsed, e.At, e.Partial = src.Elapsed, src.At, src.Partial
+}
+
 // Options configures a Reader. MaxEntry and Zone are required.
 type Options struct {
 	// MaxEntry is the size in bytes of the longest entry accepted.

@@ -49,7 +49,7 @@ func (s *Statement) Truncated() bool { return s.cut }
 func (s *Statement) Tags() map[string]string {
 	tags := map[string]string{}
 	for _, tag := range s.TagComments(nil).AppendTags(nil) {
-		tags[string(tag.Key())] = string(tag.AppendValue(nil))
+		tags[string(tag.Key)] = string(tag.AppendValue(nil))
 	}
 	return tags
 }
@@ -80,7 +80,7 @@ func (s *Statement) tagBody(span Span) []byte {
 		return nil
 	}
 	body := bytes.TrimSpace(s.text[span.Start+2 : span.End-2])
-	if key, _, _ := cutKey(body); key == nil {
+	if !opensWithKey(body) {
 		return nil
 	}
 	return body

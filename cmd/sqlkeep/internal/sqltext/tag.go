@@ -7,21 +7,15 @@ import (
 
 // Tag is one pair of a comment. It points into the text it was found in.
 type Tag struct {
-	key, value []byte
+	// Key is decoded.
+	Key   []byte
+	value []byte
 	// encoded is set for SQLCommenter's key='value', and not for Rails's key:value.
 	encoded bool
 }
 
-// Key returns the decoded key.
-func (t Tag) Key() []byte {
-	if bytes.IndexByte(t.key, '%') < 0 {
-		return t.key
-	}
-	return appendDecoded(nil, t.key)
-}
-
 // AppendValue appends the decoded value to dst.
-func (t Tag) AppendValue(dst []byte) []byte {
+func (t *Tag) AppendValue(dst []byte) []byte {
 	if !t.encoded {
 		return append(dst, t.value...)
 	}
@@ -33,6 +27,10 @@ func (t Tag) AppendValue(dst []byte) []byte {
 func appendDecoded(dst, src []byte) []byte {
 	for i := 0; i < len(src); i++ {
 		c := src[i]
+		if c > '+' && c != '\\' {
+			dst = append(dst, c)
+			continue
+		}
 		switch rest := src[i+1:]; {
 		case c == '+':
 			// The Go and Java libraries write a space so; all write a plus as %2B.
@@ -74,13 +72,10 @@ func (c Comments) AppendTags(dst []Tag) []Tag {
 func appendTags(dst []Tag, body []byte) []Tag {
 	before := len(dst)
 	for rest := body; len(rest) > 0; {
-		var tag Tag
-		tag, rest = cutTag(rest)
-		if tag.key == nil {
-			return dst[:before]
-		}
-		dst = append(dst, tag)
-		if len(rest) > 0 && rest[0] != ',' {
+		// Filling the tag in place is markedly faster than copying it there.
+		dst = append(dst, Tag{})
+		var ok bool
+		if rest, ok = dst[len(dst)-1].cut(rest); !ok || len(rest) > 0 && rest[0] != ',' {
 			return dst[:before]
 		}
 		for len(rest) > 0 && (rest[0] == ',' || rest[0] == ' ') {
@@ -90,29 +85,36 @@ func appendTags(dst []Tag, body []byte) []Tag {
 	return dst
 }
 
-// cutTag cuts the pair that opens text. The key is nil if there is none.
-func cutTag(text []byte) (tag Tag, rest []byte) {
-	key, rest, encoded := cutKey(text)
-	if key == nil {
-		return Tag{}, nil
+// cut sets t to the pair that opens text, if there is one.
+func (t *Tag) cut(text []byte) (rest []byte, ok bool) {
+	if t.Key, rest, t.encoded = cutKey(text); t.Key == nil {
+		return nil, false
 	}
-	if encoded {
+	if bytes.IndexByte(t.Key, '%') >= 0 {
+		t.Key = appendDecoded(nil, t.Key)
+	}
+	if t.encoded {
 		n := quotedLen(rest, true)
 		if n < 0 {
-			return Tag{}, nil
+			return nil, false
 		}
-		return Tag{key: key, value: rest[1 : n-1], encoded: true}, rest[n:]
+		t.value = rest[1 : n-1]
+		return rest[n:], true
 	}
 	// Rails does not escape commas, so only one before another key ends a value.
-	for i, c := range rest {
-		if c != ',' {
-			continue
-		}
-		if next, _, _ := cutKey(rest[i+1:]); next != nil {
-			return Tag{key: key, value: rest[:i]}, rest[i:]
+	end := 0
+	for ; end < len(rest); end++ {
+		if rest[end] == ',' && opensWithKey(rest[end+1:]) {
+			break
 		}
 	}
-	return Tag{key: key, value: rest}, nil
+	t.value = rest[:end]
+	return rest[end:], true
+}
+
+func opensWithKey(text []byte) bool {
+	key, _, _ := cutKey(text)
+	return key != nil
 }
 
 var keyBytes = func() (set [256]bool) {

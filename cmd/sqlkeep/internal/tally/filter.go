@@ -44,7 +44,7 @@ type wantedTag struct {
 // until the next call.
 func (t *Tally) value(key string) ([]byte, bool) {
 	for i := len(t.tags) - 1; i >= 0; i-- {
-		if string(t.tags[i].Key()) == key {
+		if string(t.tags[i].Key) == key {
 			t.scratch = t.tags[i].AppendValue(t.scratch[:0])
 			return t.scratch, true
 		}

@@ -50,8 +50,7 @@ func newGroup(buckets mapping.IndexMapping) *Group {
 func (g *Group) add(e *dblog.Execution) error {
 	g.micros += micros(e.Elapsed)
 	if e.Elapsed > g.Slowest.Elapsed {
-		g.Slowest.Statement.CopyFrom(&e.Statement)
-		g.Slowest.Elapsed, g.Slowest.At = e.Elapsed, e.At
+		g.Slowest.CopyFrom(e)
 	}
 	if e.Partial {
 		return nil

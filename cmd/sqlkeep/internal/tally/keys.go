@@ -23,7 +23,7 @@ func (s *keySampler) observe(tags []sqltext.Tag) {
 	}
 	s.statements++
 	for _, tag := range tags {
-		if key := string(tag.Key()); len(s.keys) < maxKeys && !slices.Contains(s.keys, key) {
+		if key := string(tag.Key); len(s.keys) < maxKeys && !slices.Contains(s.keys, key) {
 			s.keys = append(s.keys, key)
 		}
 	}
