@@ -15,11 +15,10 @@ import (
 // A Fault is one way for a connection to break.
 type Fault int
 
-// The faults.
+// The faults. The zero value is a healthy connection.
 const (
-	none Fault = iota
 	// FIN closes the connection in good order, as a load balancer does.
-	FIN
+	FIN Fault = iota + 1
 	// RST resets the connection.
 	RST
 	// ResetOnWrite tells the client nothing until it sends, and then resets: a NAT that has forgotten the flow.

@@ -1,0 +1,97 @@
+package faults
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sqlkeep/sqlkeep"
+	"github.com/sqlkeep/sqlkeep/e2e/internal/proxy"
+	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
+)
+
+func TestConnectTimeoutEndsAHungLogin(t *testing.T) {
+	t.Parallel()
+	const limit = 300 * time.Millisecond
+	each(t, wrappedClients, func(t *testing.T, c client) {
+		r := newRig(t, c, setup{config: sqlkeep.Config{ConnectTimeout: limit}})
+		r.silence()
+		err := returnsAt(t, time.Now().Add(limit), r.db.Ping)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+	})
+}
+
+const impatientConnects = 200
+
+// giveUpConnecting has many callers in turn run out of time during the login.
+func (r *rig) giveUpConnecting() {
+	const callers = 4
+	r.silence()
+	var running sync.WaitGroup
+	for range callers {
+		running.Go(func() {
+			for range impatientConnects / callers {
+				ctx, deadline := deadlineIn(r.t, 20*time.Millisecond)
+				err := start(func() error { return r.db.PingContext(ctx) })(hangsAfter(deadline))
+				if !assert.Error(r.t, err) || !assert.NotErrorIs(r.t, err, errHung) {
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
+	require.Positive(r.t, r.proxy.Accepted())
+}
+
+// uninterruptible are the clients whose login goes on after its context has ended.
+var uninterruptible = []client{{servers.PQ, viaRegister, false}, {servers.PQ, viaConnector, true}}
+
+func TestAbandonedConnectsAreCappedAndClosedWhenTheyArrive(t *testing.T) {
+	t.Parallel()
+	each(t, uninterruptible, func(t *testing.T, c client) {
+		r := newRig(t, c, setup{server: servers.Start(t, c.Kind)})
+		r.giveUpConnecting()
+		t.Logf("%d connects left of %d", r.proxy.Open(), impatientConnects)
+		assert.Less(t, r.proxy.Open(), impatientConnects/2)
+
+		r.proxy.ReleaseNew()
+
+		r.awaitOpen(0)
+		r.assertServes()
+	})
+}
+
+func TestPoolRecoversThoughItsAbandonedConnectsNeverEnd(t *testing.T) {
+	t.Parallel()
+	each(t, uninterruptible, func(t *testing.T, c client) {
+		r := newRig(t, c, setup{config: sqlkeep.Config{ConnectTimeout: roomy()}})
+		r.giveUpConnecting()
+
+		r.proxy.Break(proxy.BlackHole)
+		r.proxy.ReleaseNew()
+
+		await(t, func(t *assert.CollectT) { assert.NoError(t, r.db.Ping()) })
+	})
+}
+
+func TestInterruptibleConnectsAreEndedOutright(t *testing.T) {
+	t.Parallel()
+	each(t, []client{
+		{servers.PQ, viaPackage, false},
+		{servers.PQ, viaPackage, true},
+		{servers.PGX, viaRegister, false},
+		{servers.MySQL, viaRegister, false},
+	}, func(t *testing.T, c client) {
+		r := newRig(t, c, setup{})
+		r.giveUpConnecting()
+
+		r.awaitOpen(0)
+
+		r.proxy.ReleaseNew()
+		r.assertServes()
+	})
+}

@@ -1,0 +1,74 @@
+package faults
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sqlkeep/sqlkeep"
+	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
+)
+
+func TestPgBouncerQueryTimeoutDoesNotRepeatAWrite(t *testing.T) {
+	t.Parallel()
+	bouncer := servers.Start(t, servers.PgBouncer, "query_timeout=0.3")
+	each(t, only(slices.Concat(bareClients, wrappedClients), servers.PQ), func(t *testing.T, c client) {
+		w := newWrite(t, c)
+		db := c.open(t, servers.Target{Addr: bouncer.Addr()}, sqlkeep.Config{})
+
+		// PgBouncer looks for overdue queries three times a second.
+		err := errOf(db.Exec(w.slow(500*time.Millisecond + roomy())))
+		w.awaitStored()
+		w.awaitRunning(0)
+
+		if c.route == bare {
+			assert.Greater(t, w.stored(), 1, "lib/pq should repeat the write")
+			return
+		}
+		assert.ErrorIs(t, err, sqlkeep.ErrConnLost)
+		assert.Equal(t, 1, w.stored())
+	})
+}
+
+func TestPingsDoNotDisturbTransactionsThatSharePgBouncerSessions(t *testing.T) {
+	t.Parallel()
+	const workers, rounds = 4, 10
+	bouncer := servers.Start(t, servers.PgBouncer, "default_pool_size=2")
+	each(t, only(wrappedClients, servers.PQ), func(t *testing.T, c client) {
+		w := newWrite(t, c)
+		r := newRig(t, c, setup{warm: workers, server: bouncer, config: sqlkeep.Config{
+			ValidateAfter: time.Nanosecond, ValidateTimeout: patience, KeepAlive: 50 * time.Millisecond,
+		}})
+
+		var running sync.WaitGroup
+		for range workers {
+			running.Go(func() {
+				for n := range int64(rounds) {
+					tx, err := r.db.Begin()
+					if !assert.NoError(t, err) {
+						return
+					}
+					assert.NoError(t, errors.Join(errOf(tx.Exec(w.withArgument(), "")), tx.Commit(), echo(t.Context(), r.db, n)))
+				}
+			})
+		}
+		running.Wait()
+
+		require.Positive(t, r.stats().Validations)
+		assert.Equal(t, workers*rounds, w.stored())
+	})
+}
+
+func TestPoolOutlivesAPgBouncerRestart(t *testing.T) {
+	t.Parallel()
+	each(t, only(wrappedClients, servers.PQ), func(t *testing.T, c client) {
+		r := newRig(t, c, setup{warm: matrixPool, server: servers.Start(t, servers.PgBouncer)})
+		restart(r)
+		r.requests(false, requestCount).assertRecovered(t, 0)
+	})
+}

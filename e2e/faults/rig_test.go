@@ -1,0 +1,143 @@
+package faults
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sqlkeep/sqlkeep"
+	"github.com/sqlkeep/sqlkeep/e2e/internal/proxy"
+	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
+)
+
+// requestCount is how many requests follow a fault.
+const requestCount = 20
+
+var (
+	// sessionBudget keeps parallel tests within the shared servers' connection limits.
+	sessionBudget = map[*servers.Kind]*semaphore.Weighted{
+		servers.Postgres: semaphore.NewWeighted(280),
+		servers.MariaDB:  semaphore.NewWeighted(280),
+	}
+	// warming lets one rig connect at a time, which leaves processor time for those that are being timed.
+	warming sync.Mutex
+)
+
+// A setup describes a rig. The zero value is an empty pool with default settings on the shared server.
+type setup struct {
+	warm     int // idle connections to begin with
+	config   sqlkeep.Config
+	database string
+	params   map[string]string
+	server   *servers.Server
+}
+
+// A rig is a pool that reaches its server through a proxy of its own.
+type rig struct {
+	client
+	t        *testing.T
+	server   *servers.Server
+	proxy    *proxy.Proxy
+	db       *sql.DB
+	sessions []int64 // of the warm connections
+}
+
+func newRig(t *testing.T, c client, s setup) *rig {
+	t.Helper()
+	if s.server == nil {
+		s.server = servers.Shared(t, c.Kind)
+		const replacements = 3
+		budget, sessions := sessionBudget[c.Kind], int64(s.warm+replacements)
+		require.NoError(t, budget.Acquire(t.Context(), sessions))
+		t.Cleanup(func() { budget.Release(sessions) })
+	}
+	r := &rig{client: c, t: t, server: s.server, proxy: proxy.New(t, s.server.Addr())}
+	r.db = c.open(t, servers.Target{Addr: r.proxy.Addr(), Database: s.database, Params: s.params}, s.config)
+	// This runs before the pool closes, and frees any call that hangs.
+	t.Cleanup(r.proxy.Close)
+	r.db.SetMaxIdleConns(cmp.Or(s.warm, 2))
+
+	warming.Lock()
+	defer warming.Unlock()
+	r.onEach(s.warm, func(*sql.Conn) {})
+	// A second round gets pgx past its ping on first reuse, and leaves all connections equally fresh.
+	r.sessions = r.sessionIDs(s.warm)
+	return r
+}
+
+// onEach borrows n connections at once, and then uses each.
+func (r *rig) onEach(n int, use func(*sql.Conn)) {
+	r.t.Helper()
+	conns := make([]*sql.Conn, n)
+	for i := range conns {
+		conns[i] = r.conn()
+	}
+	for _, conn := range conns {
+		use(conn)
+		require.NoError(r.t, conn.Close())
+	}
+}
+
+func (r *rig) sessionIDs(n int) []int64 {
+	r.t.Helper()
+	var ids []int64
+	r.onEach(n, func(conn *sql.Conn) { ids = append(ids, r.SessionID(r.t, conn)) })
+	return ids
+}
+
+func (r *rig) conn() *sql.Conn {
+	r.t.Helper()
+	conn, err := r.db.Conn(r.t.Context())
+	require.NoError(r.t, err)
+	return conn
+}
+
+func (r *rig) begin(ctx context.Context) *sql.Tx {
+	r.t.Helper()
+	tx, err := r.db.BeginTx(ctx, nil)
+	require.NoError(r.t, err)
+	return tx
+}
+
+func (r *rig) prepare(query string) *sql.Stmt {
+	r.t.Helper()
+	stmt, err := r.db.PrepareContext(r.t.Context(), query)
+	require.NoError(r.t, err)
+	return stmt
+}
+
+func (r *rig) exec(on execer, query string, args ...any) {
+	r.t.Helper()
+	_, err := on.ExecContext(r.t.Context(), query, args...)
+	require.NoError(r.t, err)
+}
+
+func (r *rig) stats() sqlkeep.Stats { return sqlkeep.PoolOf(r.db).Stats() }
+
+// silence cuts the network, for cancel requests and new connections too.
+func (r *rig) silence() {
+	r.proxy.HoldNew()
+	r.proxy.Break(proxy.BlackHole)
+}
+
+// awaitOpen returns when the client has n connections open.
+func (r *rig) awaitOpen(n int) {
+	r.t.Helper()
+	await(r.t, func(t *assert.CollectT) { assert.Equal(t, n, r.proxy.Open(), "open connections") })
+}
+
+// assertServes checks that the next requests succeed, each with its own answer.
+func (r *rig) assertServes() {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	defer cancel()
+	for n := range int64(requestCount) {
+		require.NoError(r.t, echo(ctx, r.db, n), "request %d", n)
+	}
+}

@@ -1,0 +1,140 @@
+package faults
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
+)
+
+type execer interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+// errOf drops a call's value.
+func errOf[T any](_ T, err error) error { return err }
+
+var errWrongReply = errors.New("the reply belongs to another request")
+
+// echo has the server say n.
+func echo(ctx context.Context, on servers.Querier, n int64) error {
+	return expect(on.QueryRowContext(ctx, fmt.Sprint("SELECT ", n)), n)
+}
+
+func expect(row *sql.Row, want int64) error {
+	var got int64
+	if err := row.Scan(&got); err != nil {
+		return err
+	}
+	if got != want {
+		return fmt.Errorf("%w: got %d, want %d", errWrongReply, got, want)
+	}
+	return nil
+}
+
+// echoArgument is a query that returns its one argument.
+func (c client) echoArgument() string { return "SELECT 0 + " + c.Placeholder(1) }
+
+// stalledStream is a query whose first row arrives at once, and whose third and last after the stall.
+// The rows are long so that the server has to flush them.
+func (c client) stalledStream(stall time.Duration) string {
+	numbers := "generate_series(1, 3) AS seq"
+	if c.Kind == servers.MariaDB {
+		numbers = "mysql.seq_1_to_3"
+	}
+	return fmt.Sprintf("SELECT repeat('x', 40000) FROM %s WHERE seq < 3 OR (%s) = 0", numbers, c.Sleep(stall))
+}
+
+// drain reads the remaining rows.
+func drain(rows *sql.Rows) (n int, err error) {
+	defer rows.Close()
+	for rows.Next() {
+		n++
+	}
+	return n, rows.Err()
+}
+
+// padding makes a request long enough for the proxy to tell it from pings and prepares.
+var padding = strings.Repeat("x", 4096)
+
+// writesTable has no unique key, so that a repeated insert shows.
+const writesTable = "writes (id bigint, padding text)"
+
+var (
+	lastWriteID atomic.Int64
+	tables      sync.Map // from *servers.Server to the func() error that creates its table
+)
+
+// A write is a row that one test inserts.
+type write struct {
+	client
+	t      *testing.T
+	server *servers.Server
+	id     int64
+}
+
+func newWrite(t *testing.T, c client) write {
+	t.Helper()
+	s := servers.Shared(t, c.Kind)
+	create, _ := tables.LoadOrStore(s, sync.OnceValue(func() error {
+		return errors.Join(errOf(s.Admin().Exec("CREATE SCHEMA faults")), errOf(s.Admin().Exec("CREATE TABLE faults."+writesTable)))
+	}))
+	require.NoError(t, create.(func() error)())
+	return write{c, t, s, lastWriteID.Add(1)}
+}
+
+// literal is the padded insert without arguments.
+func (w write) literal() string {
+	return fmt.Sprintf("INSERT INTO faults.writes VALUES (%d, '%s')", w.id, padding)
+}
+
+// withArgument is the insert that takes the padding as its argument.
+func (w write) withArgument() string {
+	return fmt.Sprintf("INSERT INTO faults.writes VALUES (%d, %s)", w.id, w.Placeholder(1))
+}
+
+// slow is the insert that takes the server a while.
+func (w write) slow(d time.Duration) string {
+	return fmt.Sprintf("INSERT INTO faults.writes VALUES (%d + (%s), '')", w.id, w.Sleep(d))
+}
+
+func (w write) count() (n int, err error) {
+	err = w.server.Admin().QueryRow(fmt.Sprint("SELECT count(*) FROM faults.writes WHERE id = ", w.id)).Scan(&n)
+	return n, err
+}
+
+// stored returns how many copies of the row the server has.
+func (w write) stored() int {
+	w.t.Helper()
+	n, err := w.count()
+	require.NoError(w.t, err)
+	return n
+}
+
+func (w write) awaitStored() {
+	w.t.Helper()
+	await(w.t, func(t *assert.CollectT) {
+		n, err := w.count()
+		require.NoError(t, err)
+		assert.Positive(t, n)
+	})
+}
+
+// awaitRunning returns when PostgreSQL is working on n copies of the insert.
+func (w write) awaitRunning(n int64) {
+	w.t.Helper()
+	const query = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query LIKE $1"
+	await(w.t, func(t *assert.CollectT) {
+		assert.NoError(t, expect(w.server.Admin().QueryRow(query, fmt.Sprintf("%%writes VALUES (%d + %%", w.id)), n))
+	})
+}

@@ -1,0 +1,69 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	// promisedLateness is how long after its deadline a call may return.
+	promisedLateness = 250 * time.Millisecond
+	// promisedRecovery is what a black-holed pool may cost in all.
+	promisedRecovery = 1500 * time.Millisecond
+	// pastValidateAfter is enough idleness for the next borrow to ping.
+	pastValidateAfter = 600 * time.Millisecond
+	// patience bounds waits whose length is no promise.
+	patience = 20 * time.Second
+)
+
+var errHung = errors.New("the call hangs")
+
+// roomy is a time limit that a healthy call meets even on a loaded machine.
+func roomy() time.Duration { return 500*time.Millisecond + *slack }
+
+// start runs the call in the background. The function that it returns waits until giveUp for the result.
+func start(call func() error) (result func(giveUp time.Time) error) {
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	return func(giveUp time.Time) error {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(time.Until(giveUp)):
+			return errHung
+		}
+	}
+}
+
+// hangsAfter is when a call with the deadline counts as hung.
+func hangsAfter(deadline time.Time) time.Time { return deadline.Add(time.Second + 2**slack) }
+
+// returnsAt checks that the call, which nothing else will end, returns at the deadline. It returns the call's error.
+func returnsAt(t *testing.T, deadline time.Time, call func() error) error {
+	t.Helper()
+	err := start(call)(hangsAfter(deadline))
+	late := time.Since(deadline)
+	require.NotErrorIs(t, err, errHung)
+	t.Logf("late by %d ms", late.Milliseconds())
+	assert.GreaterOrEqual(t, late, time.Duration(0), "returned before its deadline, with error %v", err)
+	assert.LessOrEqual(t, late, promisedLateness+*slack, "lateness")
+	return err
+}
+
+// deadlineIn returns a context that ends after d, and when that is.
+func deadlineIn(t *testing.T, d time.Duration) (context.Context, time.Time) {
+	deadline := time.Now().Add(d)
+	ctx, cancel := context.WithDeadline(t.Context(), deadline)
+	t.Cleanup(cancel)
+	return ctx, deadline
+}
+
+func await(t *testing.T, condition func(*assert.CollectT)) {
+	t.Helper()
+	require.EventuallyWithT(t, condition, patience, 10*time.Millisecond)
+}
