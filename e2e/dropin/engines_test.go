@@ -1,0 +1,95 @@
+package dropin_test
+
+import (
+	"context"
+	"database/sql/driver"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"modernc.org/sqlite"
+
+	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
+)
+
+// A dialect is the SQL that differs between the engines.
+type dialect struct {
+	name     string
+	argument string // the placeholder of a statement's only argument
+	schema   string // one column for each of the engine's families of types
+	slow     string // a query that runs until it is interrupted
+	many     string // a query with more rows than a driver reads ahead
+	// tidy ends the statements that run on, with their locks, after their client has left.
+	tidy []string
+}
+
+var (
+	postgresSQL = &dialect{
+		name: "postgres", argument: "$1",
+		schema: `CREATE TABLE item (id integer PRIMARY KEY, name varchar(20) NOT NULL, price numeric(8,2),
+			weight float8, sold boolean, photo bytea, added timestamptz, labels text[], spec jsonb)`,
+		slow: servers.PQ.Sleep(time.Minute),
+		many: "SELECT generate_series(1, 20000)",
+	}
+	mariaSQL = &dialect{
+		name: "mariadb", argument: "?",
+		schema: `CREATE TABLE item (id integer AUTO_INCREMENT PRIMARY KEY, name varchar(20) NOT NULL, price decimal(8,2),
+			weight double, sold boolean, photo blob, added datetime(3), stock bigint unsigned, size enum('s','l'))`,
+		slow: servers.MySQL.Sleep(time.Minute),
+		tidy: []string{`BEGIN NOT ATOMIC
+			DECLARE CONTINUE HANDLER FOR 1094 BEGIN END;
+			FOR p IN (SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()) DO
+				KILL p.id;
+			END FOR;
+		END`},
+		many: "SELECT seq FROM seq_1_to_20000",
+	}
+	sqliteSQL = &dialect{
+		name: "sqlite", argument: "?",
+		schema: `CREATE TABLE item (id integer PRIMARY KEY, name varchar(20) NOT NULL, price decimal(8,2),
+			weight real, sold boolean, photo blob, added datetime)`,
+		slow: "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n",
+		many: "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 20000) SELECT i FROM n",
+	}
+)
+
+// An engine is a driver with one choice of settings.
+type engine struct {
+	name string
+	*dialect
+	// database creates a database, and returns a maker of connectors to it.
+	database func(*testing.T) func() driver.Connector
+}
+
+var engines = []engine{
+	networkEngine("pq", postgresSQL, servers.PQ, nil),
+	networkEngine("pgx", postgresSQL, servers.PGX, nil),
+	networkEngine("pgx simple protocol", postgresSQL, servers.PGX, map[string]string{"default_query_exec_mode": "simple_protocol"}),
+	networkEngine("mysql", mariaSQL, servers.MySQL, nil),
+	networkEngine("mysql interpolating", mariaSQL, servers.MySQL,
+		map[string]string{"interpolateParams": "true", "multiStatements": "true", "parseTime": "true"}),
+	sqliteEngine("sqlite file", func(t *testing.T) string { return filepath.Join(t.TempDir(), "db") + "?_pragma=synchronous(off)" }),
+	sqliteEngine("sqlite memory", func(*testing.T) string { return ":memory:" }),
+}
+
+func networkEngine(name string, sql *dialect, d servers.Driver, params map[string]string) engine {
+	return engine{name, sql, func(t *testing.T) func() driver.Connector {
+		target := newDatabase(t, d)
+		target.Params = params
+		return func() driver.Connector { return d.Connector(t, target) }
+	}}
+}
+
+func sqliteEngine(name string, dsn func(*testing.T) string) engine {
+	return engine{name, sqliteSQL, func(t *testing.T) func() driver.Connector {
+		c := sqliteConnector(dsn(t))
+		return func() driver.Connector { return c }
+	}}
+}
+
+type sqliteConnector string
+
+func (c sqliteConnector) Connect(context.Context) (driver.Conn, error) {
+	return c.Driver().Open(string(c))
+}
+func (sqliteConnector) Driver() driver.Driver { return &sqlite.Driver{} }
