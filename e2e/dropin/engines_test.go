@@ -1,12 +1,12 @@
 package dropin_test
 
 import (
-	"context"
 	"database/sql/driver"
 	"path/filepath"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"modernc.org/sqlite"
 
 	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
@@ -82,14 +82,8 @@ func networkEngine(name string, sql *dialect, d servers.Driver, params map[strin
 
 func sqliteEngine(name string, dsn func(*testing.T) string) engine {
 	return engine{name, sqliteSQL, func(t *testing.T) func() driver.Connector {
-		c := sqliteConnector(dsn(t))
+		c, err := sqlite.NewConnector(dsn(t))
+		require.NoError(t, err)
 		return func() driver.Connector { return c }
 	}}
 }
-
-type sqliteConnector string
-
-func (c sqliteConnector) Connect(context.Context) (driver.Conn, error) {
-	return c.Driver().Open(string(c))
-}
-func (sqliteConnector) Driver() driver.Driver { return &sqlite.Driver{} }
