@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/sqlkeep/sqlkeep/e2e/dropin/internal/observe"
 )
 
 // underWay is long enough for a statement to have reached the server.
@@ -50,6 +48,19 @@ var cancellationScenarios = []scenario{
 		cancel()
 		r.noteSurvivors()
 	}},
+	// Whether the session survives this is a race inside the bare drivers.
+	{name: "a query cancelled between rows", run: func(r *transcript) {
+		ctx, cancel := context.WithCancel(r.ctx)
+		defer cancel()
+		rows, err := r.db.QueryContext(ctx, r.many)
+		r.must(err)
+		require.True(r.t, rows.Next())
+		cancel()
+		r.awaitReturn()
+		require.False(r.t, rows.Next())
+		r.mustFail(r.outcome("end of rows", rows.Err()))
+		r.must(r.query(r.db, "SELECT id FROM item ORDER BY id"))
+	}},
 	{name: "a cancelled transaction", timed: true, run: func(r *transcript) {
 		r.markSession()
 		ctx, cancel := context.WithCancel(r.ctx)
@@ -58,7 +69,7 @@ var cancellationScenarios = []scenario{
 		r.must(err)
 		r.must(r.exec(tx, "DELETE FROM item"))
 		cancel()
-		observe.Until(r.t, "the rollback", func() bool { return r.db.Stats().InUse == 0 })
+		r.awaitReturn()
 		r.mustFail(r.outcome("commit", tx.Commit()))
 		r.noteSurvivors()
 	}},

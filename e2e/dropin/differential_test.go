@@ -20,8 +20,8 @@ type scenario struct {
 	run  func(*transcript)
 	// only names the engines or dialects that it is for, if not all.
 	only []string
-	// timed means that the bare driver's own outcome depends on which of its
-	// goroutines runs first, so that only a difference that recurs counts.
+	// timed means that the outcome, on the bare driver too, depends on which
+	// goroutine runs first, so that only a difference that recurs counts.
 	timed bool
 }
 
@@ -59,7 +59,7 @@ func TestWrappedDriverBehavesAsTheBareOne(t *testing.T) {
 }
 
 func (s scenario) compare(t *testing.T, d *dialect, connector func() driver.Connector) {
-	const timedTries = 4
+	const timedTries = 6
 	bare := s.play(t, d, connector())
 	require.NotEmpty(t, bare)
 	for _, w := range wrappings {

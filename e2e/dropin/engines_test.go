@@ -6,6 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/XSAM/otelsql"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/require"
 	"modernc.org/sqlite"
 
@@ -65,6 +68,8 @@ var engines = []engine{
 	networkEngine("pq", postgresSQL, servers.PQ, nil),
 	networkEngine("pgx", postgresSQL, servers.PGX, nil),
 	networkEngine("pgx simple protocol", postgresSQL, servers.PGX, map[string]string{"default_query_exec_mode": "simple_protocol"}),
+	{"pgxpool", postgresSQL, pgxPoolDatabase},
+	{"pgx beneath otelsql", postgresSQL, tracedDatabase},
 	networkEngine("mysql", mariaSQL, servers.MySQL, nil),
 	networkEngine("mysql interpolating", mariaSQL, servers.MySQL,
 		map[string]string{"interpolateParams": "true", "multiStatements": "true", "parseTime": "true"}),
@@ -86,4 +91,33 @@ func sqliteEngine(name string, dsn func(*testing.T) string) engine {
 		require.NoError(t, err)
 		return func() driver.Connector { return c }
 	}}
+}
+
+func pgxPoolDatabase(t *testing.T) func() driver.Connector {
+	dsn := servers.PGX.DSN(newDatabase(t, servers.PGX).With("pool_max_conns", "1"))
+	return func() driver.Connector {
+		pool, err := pgxpool.New(t.Context(), dsn)
+		require.NoError(t, err)
+		return poolOwner{stdlib.GetPoolConnector(pool), pool}
+	}
+}
+
+// A poolOwner closes its pool along with the sql.DB.
+type poolOwner struct {
+	driver.Connector
+	pool *pgxpool.Pool
+}
+
+func (o poolOwner) Close() error {
+	go o.pool.Close() // waits for the connections that a failed scenario left out
+	return nil
+}
+
+func tracedDatabase(t *testing.T) func() driver.Connector {
+	dsn := servers.PGX.DSN(newDatabase(t, servers.PGX))
+	return func() driver.Connector {
+		c, err := otelsql.WrapDriver(servers.PGX.Driver).(driver.DriverContext).OpenConnector(dsn)
+		require.NoError(t, err)
+		return c
+	}
 }

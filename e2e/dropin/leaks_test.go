@@ -90,7 +90,7 @@ func TestSlowBusyAndIdleUseIsNoLeak(t *testing.T) {
 		stmt, err := db.PrepareContext(ctx, "SELECT 1")
 		require.NoError(t, err)
 		defer stmt.Close()
-		defer forgetConn(sqlkeep.WithLeakThreshold(ctx, sqlkeep.Off), t, db)()
+		endDeliberateHold := forgetConn(sqlkeep.WithLeakThreshold(ctx, sqlkeep.Off), t, db)
 
 		tx, err := db.BeginTx(ctx, nil)
 		require.NoError(t, err)
@@ -100,6 +100,7 @@ func TestSlowBusyAndIdleUseIsNoLeak(t *testing.T) {
 			scalar[int](ctx, t, tx, "SELECT 1")
 		}
 		require.NoError(t, tx.Commit())
+		require.NoError(t, endDeliberateHold())
 
 		assert.Empty(t, log.String())
 	})

@@ -85,11 +85,7 @@ func (r *transcript) result(res sql.Result, err error) error {
 	if r.outcome("result", err) != nil {
 		return err
 	}
-	defer func() {
-		if p := recover(); p != nil { // modernc SQLite has no result for empty text
-			r.note("panic: %v", p)
-		}
-	}()
+	defer r.notePanic()
 	affected, affectedErr := res.RowsAffected()
 	id, idErr := res.LastInsertId()
 	r.note("affected %d %v, id %d %v", affected, affectedErr, id, idErr)
@@ -107,7 +103,15 @@ func (r *transcript) rows(rows *sql.Rows, err error) error {
 	return errors.Join(err, r.outcome("close rows", rows.Close()))
 }
 
+// notePanic is for empty text, on which modernc SQLite and older pgx panic by themselves.
+func (r *transcript) notePanic() {
+	if p := recover(); p != nil {
+		r.note("panic: %v", p)
+	}
+}
+
 func (r *transcript) resultSet(rows *sql.Rows) {
+	defer r.notePanic()
 	columns, err := rows.ColumnTypes()
 	_ = r.outcome("columns", err)
 	for _, c := range columns {
@@ -131,9 +135,13 @@ func (r *transcript) markSession() {
 	r.must(r.exec(r.db, "CREATE TEMPORARY TABLE mark (i integer)"))
 }
 
+func (r *transcript) awaitReturn() {
+	observe.Until(r.t, "the connection's return", func() bool { return r.db.Stats().InUse == 0 })
+}
+
 // noteSurvivors writes down whether the marked session and the data are still there.
 func (r *transcript) noteSurvivors() {
-	observe.Until(r.t, "the connection's return", func() bool { return r.db.Stats().InUse == 0 })
+	r.awaitReturn()
 	_, err := r.db.ExecContext(r.ctx, "DELETE FROM mark")
 	r.note("same session: %t", err == nil)
 	_ = r.query(r.db, "SELECT id FROM item ORDER BY id")

@@ -1,11 +1,13 @@
 package recipes
 
 import (
+	"database/sql"
 	"errors"
 
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/database/postgres"
 	"github.com/golang-migrate/migrate/v4/source"
+	"github.com/lib/pq"
 
 	"github.com/sqlkeep/sqlkeep"
 )
@@ -14,10 +16,15 @@ import (
 // limits are lifted on a pool of its own.
 func Migrate(dsn string, cfg sqlkeep.Config, migrations source.Driver) error {
 	cfg.LeakThreshold, cfg.QueryTimeout = sqlkeep.Off, sqlkeep.Off
-	pool, err := Open(dsn, cfg)
+	plain, err := pq.NewConnector(dsn) // the driver whose errors package postgres reads
 	if err != nil {
 		return err
 	}
+	connector, err := sqlkeep.WrapConnector(plain, cfg)
+	if err != nil {
+		return err
+	}
+	pool := sql.OpenDB(connector)
 	defer pool.Close()
 	database, err := postgres.WithInstance(pool, &postgres.Config{})
 	if err != nil {

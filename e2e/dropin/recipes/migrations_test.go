@@ -4,10 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"io"
+	"strings"
 	"testing"
 	"testing/fstest"
 	"time"
 
+	"github.com/golang-migrate/migrate/v4/database"
 	"github.com/golang-migrate/migrate/v4/source"
 	"github.com/golang-migrate/migrate/v4/source/iofs"
 	"github.com/pressly/goose/v3"
@@ -15,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sqlkeep/sqlkeep"
 	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
 	"github.com/sqlkeep/sqlkeep/examples/recipes"
 )
@@ -84,4 +87,17 @@ func TestMigrateOutlastsTheApplicationsLimits(t *testing.T) {
 	s.assertSentFrom("CREATE TABLE orders", "recipes.Migrate", "m.Up()")
 	s.assertSentFrom("pg_sleep", "recipes.Migrate", "m.Up()")
 	s.assertNoLibraryIsNamed()
+}
+
+func TestMigrateNamesTheExactLineOfAnErrorWithoutComments(t *testing.T) {
+	lineOfError := func(cfg sqlkeep.Config) uint {
+		migrations, err := iofs.New(files(map[string]string{"1_bad.up.sql": "SELECT 1;\nSELECT FROM WHERE;\n" + strings.Repeat("SELECT 1;\n", 30)}), ".")
+		require.NoError(t, err)
+		var failure database.Error
+		require.ErrorAs(t, recipes.Migrate(newEmptyShop(t).dsn, cfg, migrations), &failure)
+		return failure.Line
+	}
+
+	assert.EqualValues(t, 2, lineOfError(sqlkeep.Config{OmitComments: true}))
+	assert.Greater(t, lineOfError(sqlkeep.Config{}), uint(2))
 }
