@@ -143,12 +143,16 @@ func TestPostgresStopsWorkingOnAStatementThatRanOutOfTime(t *testing.T) {
 	type limit struct {
 		label
 		prepared, ours bool
+		roundTrip      time.Duration
 	}
 	each(t, []limit{
 		{label: "deadline"},
 		{label: "deadline, prepared", prepared: true},
 		{label: "query timeout", ours: true},
 		{label: "query timeout, prepared", ours: true, prepared: true},
+		// Under TLS a cancel request takes three round trips.
+		{label: "distant server", roundTrip: 80 * time.Millisecond},
+		{label: "distant server, prepared", roundTrip: 80 * time.Millisecond, prepared: true},
 	}, func(t *testing.T, l limit) {
 		each(t, only(wrappedClients, servers.PQ, servers.PGX), func(t *testing.T, c client) {
 			w := newWrite(t, c)
@@ -159,6 +163,7 @@ func TestPostgresStopsWorkingOnAStatementThatRanOutOfTime(t *testing.T) {
 				stmt := r.prepare(insert)
 				exec = func(ctx context.Context) error { return errOf(stmt.ExecContext(ctx)) }
 			}
+			r.proxy.Delay(l.roundTrip)
 			ctx, deadline := deadlineIn(t, roomy())
 			if l.ours {
 				ctx = sqlkeep.WithQueryTimeout(t.Context(), roomy())
@@ -166,7 +171,7 @@ func TestPostgresStopsWorkingOnAStatementThatRanOutOfTime(t *testing.T) {
 
 			require.Error(t, returnsAt(t, deadline, func() error { return exec(ctx) }))
 
-			w.awaitRunning(0)
+			w.awaitStopped()
 			assert.Zero(t, w.stored())
 		})
 	})

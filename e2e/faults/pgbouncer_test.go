@@ -24,7 +24,7 @@ func TestPgBouncerQueryTimeoutDoesNotRepeatAWrite(t *testing.T) {
 		// PgBouncer looks for overdue queries three times a second.
 		err := errOf(db.Exec(w.slow(500*time.Millisecond + roomy())))
 		w.awaitStored()
-		w.awaitRunning(0)
+		w.awaitStopped()
 
 		if c.route == bare {
 			assert.Greater(t, w.stored(), 1, "lib/pq should repeat the write")
@@ -69,6 +69,6 @@ func TestPoolOutlivesAPgBouncerRestart(t *testing.T) {
 	each(t, only(wrappedClients, servers.PQ), func(t *testing.T, c client) {
 		r := newRig(t, c, setup{warm: matrixPool, server: servers.Start(t, servers.PgBouncer)})
 		restart(r)
-		r.requests(false, requestCount).assertRecovered(t, 0)
+		r.requests(true, requestCount).assertRecovered(t, 0)
 	})
 }

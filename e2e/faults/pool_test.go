@@ -22,7 +22,27 @@ func TestBlackHoledPoolOf100CostsOneValidationTimeout(t *testing.T) {
 
 		r.requests(false, requestCount).assertRecovered(t, 0)
 
-		r.awaitOpen(1)
+		await(t, func(t *assert.CollectT) { assert.EqualValues(t, 100, r.stats().Closed["validation"]) })
+	})
+}
+
+func TestBlackHoledPoolAtMaxOpenConnsServesACrowd(t *testing.T) {
+	t.Parallel()
+	each(t, onePerDriver, func(t *testing.T, c client) {
+		r := newRig(t, c, setup{warm: matrixPool})
+		r.db.SetMaxOpenConns(matrixPool)
+		r.proxy.Break(proxy.BlackHole)
+		time.Sleep(longAgo)
+
+		ctx, _ := deadlineIn(t, patience)
+		began := time.Now()
+		var running sync.WaitGroup
+		for n := range int64(3 * matrixPool) {
+			running.Go(func() { assert.NoError(t, echo(ctx, r.db, n)) })
+		}
+		running.Wait()
+
+		assert.LessOrEqual(t, time.Since(began), promisedRecovery+*slack)
 	})
 }
 

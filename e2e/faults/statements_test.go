@@ -130,11 +130,13 @@ func (w write) awaitStored() {
 	})
 }
 
-// awaitRunning returns when PostgreSQL is working on n copies of the insert.
-func (w write) awaitRunning(n int64) {
+// awaitStopped returns when PostgreSQL is no longer working on the slow insert.
+func (w write) awaitStopped() {
 	w.t.Helper()
 	const query = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query LIKE $1"
 	await(w.t, func(t *assert.CollectT) {
-		assert.NoError(t, expect(w.server.Admin().QueryRow(query, fmt.Sprintf("%%writes VALUES (%d + %%", w.id)), n))
+		var running int
+		require.NoError(t, w.server.Admin().QueryRow(query, fmt.Sprintf("%%writes VALUES (%d + %%", w.id)).Scan(&running))
+		assert.Zero(t, running, "the server is still working on the statement")
 	})
 }
