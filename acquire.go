@@ -61,7 +61,7 @@ func (p *pool) acquisition(ctx context.Context) *acquisition {
 }
 
 func (a *acquisition) Value(key any) any {
-	if key == (acquisitionKey{}) {
+	if _, ours := key.(acquisitionKey); ours {
 		return a
 	}
 	return a.Context.Value(key)
@@ -81,7 +81,7 @@ func (a *acquisition) Done() <-chan struct{} {
 	if step == stack.Queueing {
 		return a.enqueue()
 	}
-	if step == stack.Starting && !a.retrying.Swap(false) {
+	if step == stack.Starting && !(a.retrying.Load() && a.retrying.Swap(false)) {
 		a.started.Store(int64(a.limiter.pool.now()) + 1)
 	}
 	return a.Context.Done()
@@ -170,12 +170,14 @@ func (a *acquisition) willRetry() {
 	}
 }
 
-func (a *acquisition) acquired() {
+func (a *acquisition) acquired(now time.Duration) {
 	if a == nil {
 		return
 	}
-	l, waited := a.limiter, a.elapsed()
-	a.started.Store(0)
+	l, waited := a.limiter, time.Duration(0)
+	if started := a.started.Swap(0); started != 0 {
+		waited = max(now-time.Duration(started-1), 0)
+	}
 	a.holding.Store(!a.shared)
 	l.waitsMu.Lock()
 	l.waits.add(waited)

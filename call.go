@@ -4,8 +4,6 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"fmt"
-	"time"
 
 	"github.com/sqlkeep/sqlkeep/internal/stack"
 )
@@ -13,19 +11,13 @@ import (
 // A call is one operation of the application on a session. Every statement
 // takes this path, whether direct, prepared or in a transaction.
 type call struct {
-	s     *session
-	ctx   context.Context // the caller's
-	scope *scope
-	tx    *tx
-	stmt  bool         // runs a prepared statement
-	trace *stack.Trace // the caller's stack, if the borrow has captured it
-
-	timeout time.Duration // the query timeout, if it ends before ctx's deadline
-	limit   time.Duration // when it does, or never
-	timed   context.Context
-	cancel  context.CancelFunc // of timed
-	expired bool               // the timeout has been counted
-
+	s       *session
+	ctx     context.Context // the caller's
+	scope   *scope
+	tx      *tx
+	trace   *stack.Trace // the caller's stack, once it is captured
+	timeout *timeout     // nil unless a query timeout comes before ctx's deadline
+	stmt    bool         // runs a prepared statement
 	// once means that database/sql must not repeat the call, although the driver
 	// may ask for that.
 	once bool
@@ -62,13 +54,9 @@ func (c *conn) start(ctx context.Context, k *call) error {
 }
 
 func (k *call) init(ctx context.Context, s *session, sc *scope) {
-	k.s, k.ctx, k.scope, k.tx, k.limit = s, ctx, sc, s.tx, never
-	timeout := resolve(sc.queryTimeout, s.pool.queryTimeout)
-	if timeout == never {
-		return
-	}
-	if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > timeout {
-		k.timeout, k.limit = timeout, s.pool.now()+timeout
+	k.s, k.ctx, k.scope, k.tx = s, ctx, sc, s.tx
+	if d := resolve(sc.queryTimeout, s.pool.queryTimeout); d != never {
+		k.timeout = newTimeout(ctx, s.pool, d)
 	}
 }
 
@@ -83,76 +71,50 @@ func (s *session) refused() error {
 	return s.refusal
 }
 
-// bounded returns the caller's context with the query timeout, until finish.
-func (k *call) bounded() context.Context {
-	if k.limit == never {
-		return k.ctx
-	}
-	k.timed, k.cancel = context.WithTimeout(k.ctx, k.limit-k.s.pool.now())
-	return k.timed
-}
-
-func (k *call) finish() {
-	if k.cancel != nil {
-		k.cancel()
-	}
-}
-
-// atLimit is for a context that the driver keeps beyond the call, and
-// that therefore cannot have the timeout as its deadline.
-func (k *call) atLimit(interrupt func()) (stop func() bool) {
-	return time.AfterFunc(k.limit-k.s.pool.now(), interrupt).Stop
-}
-
-func (k *call) exec(send func(context.Context) (driver.Result, error)) (res driver.Result, err error) {
-	defer k.finish()
-	k.atMostOnce()
-	err = k.run(func() (err error) {
-		res, err = send(k.bounded())
-		return err
-	})
-	return res, err
-}
-
-func (k *call) query(send func(context.Context) (driver.Rows, error)) (driver.Rows, error) {
-	k.atMostOnce()
-	var inner driver.Rows
-	if err := k.run(func() (err error) {
-		inner, err = send(k.bounded())
-		return err
-	}); err != nil {
-		k.finish()
-		return nil, err
-	}
-	return newRows(k, inner), nil
-}
-
-// atMostOnce marks a call that may take effect. A driver that has already given
-// the connection up sends nothing, so its request for a retry is then sound.
-func (k *call) atMostOnce() { k.once = k.s.info.RetriesUnsafely && !k.s.broken() }
-
-// run calls the driver under the watchdog's eye.
-func (k *call) run(f func() error) error {
-	s := k.s
+// enter comes just before a call into the driver, and puts it under the
+// watchdog's eye. result comes just after.
+func (k *call) enter() error {
 	k.publish()
-	if s.enter() {
-		s.leave()
-		return s.refused()
+	if k.s.enter() {
+		k.s.leave(0)
+		return k.s.refused()
 	}
-	return k.result(f())
+	return nil
 }
 
-// cleanUp is run for calls that free something in the driver, and so go ahead
-// on a session that has been cut off.
+// send is enter for a call that may take effect. A driver that has already given
+// the connection up sends nothing, so its request for a retry is then sound.
+func (k *call) send() error {
+	k.once = k.s.info.RetriesUnsafely && !k.s.broken()
+	return k.enter()
+}
+
+// cleanUp makes a call that frees something in the driver, and so goes ahead on
+// a session that has been cut off.
 func (k *call) cleanUp(f func() error) error {
 	k.publish()
 	k.s.enter()
 	return k.result(f())
 }
 
-// result ends the step that err came from.
+func (k *call) executed(res driver.Result, err error) (driver.Result, error) {
+	err = k.result(err)
+	k.timeout.stop()
+	return res, err
+}
+
+func (k *call) queried(inner driver.Rows, err error) (driver.Rows, error) {
+	if err != nil {
+		err = k.result(err)
+		k.timeout.stop()
+		return nil, err
+	}
+	k.s.leave(oneOpen)
+	return newRows(k, inner), nil
+}
+
 func (k *call) result(err error) error {
-	if cut := k.s.leave(); err != nil {
+	if cut := k.s.leave(0); err != nil {
 		return k.failed(err, cut)
 	}
 	return nil
@@ -162,8 +124,11 @@ func (k *call) result(err error) error {
 func (k *call) publish() {
 	s := k.s
 	s.talked, s.reading = true, nil
+	if s.info.Socket == nil && k.scope == s.hold.scope && k.tx == s.watched.tx {
+		return // no call to cut off, and nothing new about the holder
+	}
 	s.mu.Lock()
-	s.watched = watched{ctx: k.ctx, tx: k.tx, limit: k.limit, stmt: k.stmt}
+	s.watched = watched{ctx: k.ctx, tx: k.tx, limit: k.timeout.end(), stmt: k.stmt}
 	s.hold.adopt(k.scope, s.muted)
 	s.mu.Unlock()
 }
@@ -173,17 +138,19 @@ func (k *call) publish() {
 func (k *call) failed(err error, cut bool) error {
 	s := k.s
 	if err == driver.ErrSkip { //nolint:errorlint // database/sql compares it the same way
-		s.traceFresh = k.trace != nil // the Prepare that follows is the same call
+		s.traceFresh = k.trace == &s.trace // the Prepare that follows is the same call
 		return err
 	}
-	if k.timedOut() {
+	if k.timeout.passed() {
 		return k.expire()
 	}
 	if cut {
 		return s.whyCut()
 	}
+	// A known driver can say whether it has given up: pgx also answers
+	// driver.ErrBadConn while a healthy connection is busy.
 	bad := errors.Is(err, driver.ErrBadConn)
-	if bad || s.info.Socket != nil && s.broken() {
+	if known := s.info.Socket != nil; known && s.broken() || !known && bad {
 		switch ended := k.ended(); {
 		case errors.Is(ended, context.Canceled):
 			s.drop(closedCancelled)
@@ -207,29 +174,6 @@ func (k *call) ended() error {
 	err := k.ctx.Err()
 	if err == nil && k.tx != nil {
 		err = k.tx.ctx.Err()
-	}
-	return err
-}
-
-func (k *call) timedOut() bool { return k.limit != never && k.s.pool.now() >= k.limit }
-
-// expire deals with a call that the query timeout has ended.
-func (k *call) expire() error {
-	s := k.s
-	err := fmt.Errorf("sqlkeep: query timeout of %v: %w", k.timeout, context.DeadlineExceeded)
-	if k.expired {
-		return err
-	}
-	k.expired = true
-	s.pool.queryTimeouts.Add(1)
-	if s.tx != nil {
-		// SQLite has silently rolled back, and would autocommit what follows.
-		s.tx.refusal = fmt.Errorf("sqlkeep: a statement in this transaction timed out: roll it back: %w", context.DeadlineExceeded)
-	}
-	if s.info.Socket != nil {
-		// A late reply or cancel request must not meet the next statement.
-		s.fail(closedTimeout)
-		s.refusal = driver.ErrBadConn
 	}
 	return err
 }

@@ -180,38 +180,3 @@ func (s *session) closeStmts() {
 		_ = st.Close() // database/sql ignores these errors too
 	}
 }
-
-// A lazyTimeout is a context with a timeout that costs no timer unless the
-// driver looks at it, as most drivers' ResetSession does not.
-type lazyTimeout struct {
-	context.Context
-	timeout time.Duration
-	once    sync.Once
-	timed   *timed
-}
-
-type timed struct {
-	context.Context
-	cancel context.CancelFunc
-}
-
-func (c *lazyTimeout) start() context.Context {
-	c.once.Do(func() {
-		c.timed = new(timed)
-		c.timed.Context, c.timed.cancel = context.WithTimeout(c.Context, c.timeout)
-	})
-	return c.timed.Context
-}
-
-func (c *lazyTimeout) Deadline() (time.Time, bool) { return c.start().Deadline() }
-func (c *lazyTimeout) Done() <-chan struct{}       { return c.start().Done() }
-func (c *lazyTimeout) Err() error                  { return c.start().Err() }
-
-// stop reports whether the timeout, as opposed to the caller, ended the context.
-func (c *lazyTimeout) stop() bool {
-	if c.timed == nil {
-		return false
-	}
-	defer c.timed.cancel()
-	return c.timed.Err() != nil && c.Context.Err() == nil
-}

@@ -3,12 +3,24 @@ package sqlkeep
 import (
 	"database/sql/driver"
 	"hash/maphash"
-	"runtime"
 	"sync/atomic"
 
 	"github.com/sqlkeep/sqlkeep/internal/sqltext"
 	"github.com/sqlkeep/sqlkeep/internal/stack"
 )
+
+// traceToFill returns the buffer for the caller's stack, if the comment needs it
+// and the borrow has not captured it.
+func (k *call) traceToFill() *stack.Trace {
+	s := k.s
+	if k.trace != nil || s.pool.OmitCaller || !s.comments() {
+		return nil
+	}
+	k.trace = &s.scratch
+	return k.trace
+}
+
+func (s *session) comments() bool { return !s.pool.OmitComments && !s.muted }
 
 // comment returns a statement that is sent without a prepare, and its arguments.
 func (k *call) comment(query string, args []driver.NamedValue, exec bool) (string, []driver.NamedValue) {
@@ -19,21 +31,16 @@ func (k *call) comment(query string, args []driver.NamedValue, exec bool) (strin
 	}
 	var caller *stack.Frame
 	if !s.pool.OmitCaller {
-		trace := k.trace
-		if trace == nil {
-			trace = &s.scratch
-			s.pool.resolver.Resolve(trace, runtime.Callers(2, trace.Buffer()), 1)
-		}
-		caller = trace.Caller
+		caller = k.trace.Caller
 	}
-	s.startComment(caller)
-	k.addContextTags()
-	if s.info.Cache != nil && s.comment.PerRequest() {
+	var buf [usualTags]*sqltext.Tag
+	c := k.merge(buf[:0], caller, true)
+	if s.info.Cache != nil && c.PerRequest() {
 		if args, ok = s.info.Cache.Bypass(args, exec); !ok {
-			s.comment.DropPerRequest()
+			c = c.DropPerRequest()
 		}
 	}
-	return s.comment.Insert(query, at), args
+	return c.Insert(query, at), args
 }
 
 // commentPrepared returns the text to prepare, and what database/sql is
@@ -55,47 +62,53 @@ func (k *call) commentPrepared(query string) (string, stack.Op) {
 	} else if trace.Doing&(stack.Direct|stack.TxPrepare) == 0 {
 		caller = s.pool.preparedAt.caller(query, caller, trace.Doing&stack.Reprepare != 0)
 	}
-	s.startComment(caller)
-	switch {
-	case trace.Doing&stack.Direct != 0:
-		k.addContextTags()
-	case trace.Doing&stack.TxPrepare != 0:
-		s.comment.Add(k.scope.tags)
-		s.comment.DropPerRequest()
+	var buf [usualTags]*sqltext.Tag
+	c := k.merge(buf[:0], caller, trace.Doing&(stack.Direct|stack.TxPrepare) != 0)
+	if trace.Doing&stack.Direct == 0 {
+		c = c.DropPerRequest()
 	}
-	return s.comment.Insert(query, at), trace.Doing
+	return c.Insert(query, at), trace.Doing
 }
 
 func (s *session) place(query string) (at int, ok bool) {
-	if s.pool.OmitComments || s.muted {
+	if !s.comments() {
 		return 0, false
 	}
 	return sqltext.Place(query, s.info.Postgres)
 }
 
-func (s *session) startComment(caller *stack.Frame) {
-	s.comment.Reset()
+// usualTags is how many tags a comment can have without an allocation.
+const usualTags = 32
+
+// merge gathers a statement's tags in buf.
+func (k *call) merge(buf sqltext.Comment, caller *stack.Frame, fromContext bool) sqltext.Comment {
+	s := k.s
+	var lists [4]sqltext.Tags
 	if caller != nil {
-		s.comment.Add(caller.Tags[:])
+		lists[0] = caller.Tags[:]
 	}
-	s.comment.Add(s.pool.tags)
+	lists[1] = s.pool.tags
+	if fromContext {
+		lists[2] = k.scope.tags
+		if s.pool.Traceparent != nil {
+			lists[3] = k.traceparent()
+		}
+	}
+	return sqltext.Merge(buf, lists[:])
 }
 
-func (k *call) addContextTags() {
+func (k *call) traceparent() sqltext.Tags {
 	s := k.s
-	s.comment.Add(k.scope.tags)
-	if s.pool.Traceparent == nil {
-		return
-	}
 	value := s.pool.Traceparent(k.ctx)
 	if value == "" && k.tx != nil {
 		value = s.pool.Traceparent(k.tx.ctx)
 	}
-	if value != "" {
-		s.traceparent[0] = sqltext.NewTag("traceparent", value)
-		s.traceparent[0].PerRequest = true
-		s.comment.Add(s.traceparent[:])
+	if value == "" {
+		return nil
 	}
+	s.traceparent[0] = sqltext.NewTag("traceparent", value)
+	s.traceparent[0].PerRequest = true
+	return s.traceparent[:]
 }
 
 // prepareSites remembers where the application prepared each text. database/sql

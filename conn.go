@@ -20,20 +20,33 @@ type conn struct {
 // database/sql converts arguments differently when a connection can run a
 // statement without preparing it, so ours can only if the driver's can.
 type (
-	execConn   struct{ *conn }
-	queryConn  struct{ *conn }
-	directConn struct{ *conn }
+	execer  conn
+	queryer conn
+
+	execConn struct {
+		*conn
+		*execer
+	}
+	queryConn struct {
+		*conn
+		*queryer
+	}
+	directConn struct {
+		*conn
+		*execer
+		*queryer
+	}
 )
 
 func newConn(from *connector, s *session) driver.Conn {
 	c := &conn{from: from, s: s}
 	switch execs, queries := s.calls.Execer != nil, s.calls.Queryer != nil; {
 	case execs && queries:
-		return directConn{c}
+		return &directConn{c, (*execer)(c), (*queryer)(c)}
 	case execs:
-		return execConn{c}
+		return &execConn{c, (*execer)(c)}
 	case queries:
-		return queryConn{c}
+		return &queryConn{c, (*queryer)(c)}
 	}
 	return c
 }
@@ -105,42 +118,34 @@ func (c *conn) redial(ctx context.Context, wait *acquisition) error {
 	return nil
 }
 
-func (c directConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	return c.exec(ctx, query, args)
-}
-
-func (c execConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	return c.exec(ctx, query, args)
-}
-
-func (c directConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	return c.query(ctx, query, args)
-}
-
-func (c queryConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	return c.query(ctx, query, args)
-}
-
-func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+func (c *execer) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	var k call
-	if err := c.start(ctx, &k); err != nil {
+	if err := (*conn)(c).start(ctx, &k); err != nil {
 		return nil, err
+	}
+	if t := k.traceToFill(); t != nil {
+		k.s.pool.resolver.Resolve(t, runtime.Callers(2, t.Buffer()), 1)
 	}
 	query, args = k.comment(query, args, true)
-	return k.exec(func(ctx context.Context) (driver.Result, error) {
-		return k.s.calls.Execer.ExecContext(ctx, query, args)
-	})
-}
-
-func (c *conn) query(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	var k call
-	if err := c.start(ctx, &k); err != nil {
+	if err := k.send(); err != nil {
 		return nil, err
 	}
+	return k.executed(k.s.calls.Execer.ExecContext(k.bounded(), query, args))
+}
+
+func (c *queryer) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	var k call
+	if err := (*conn)(c).start(ctx, &k); err != nil {
+		return nil, err
+	}
+	if t := k.traceToFill(); t != nil {
+		k.s.pool.resolver.Resolve(t, runtime.Callers(2, t.Buffer()), 1)
+	}
 	query, args = k.comment(query, args, false)
-	return k.query(func(ctx context.Context) (driver.Rows, error) {
-		return k.s.calls.Queryer.QueryContext(ctx, query, args)
-	})
+	if err := k.send(); err != nil {
+		return nil, err
+	}
+	return k.queried(k.s.calls.Queryer.QueryContext(k.bounded(), query, args))
 }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
@@ -172,8 +177,11 @@ func (c *conn) Ping(ctx context.Context) error {
 	if err := c.start(ctx, &k); err != nil || k.s.calls.Pinger == nil {
 		return err
 	}
-	defer k.finish()
-	return k.run(func() error { return k.s.calls.Pinger.Ping(k.bounded()) })
+	if err := k.enter(); err != nil {
+		return err
+	}
+	defer k.timeout.stop()
+	return k.result(k.s.calls.Pinger.Ping(k.bounded()))
 }
 
 func (c *conn) CheckNamedValue(v *driver.NamedValue) error {
@@ -186,8 +194,8 @@ func (c *conn) CheckNamedValue(v *driver.NamedValue) error {
 // unwrap hands out the driver's connection, which counts as use.
 func (c *conn) unwrap() driver.Conn {
 	var k call
-	if c.start(context.Background(), &k) == nil {
-		_ = k.run(func() error { return nil })
+	if c.start(context.Background(), &k) == nil && k.enter() == nil {
+		c.s.leave(0)
 		c.s.noteUnwrapped()
 	}
 	return c.s.inner

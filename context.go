@@ -69,7 +69,7 @@ type scopeKey struct{}
 var noScope = &scope{}
 
 func (sc *scope) Value(key any) any {
-	if key == (scopeKey{}) {
+	if _, ours := key.(scopeKey); ours {
 		return sc
 	}
 	return sc.Context.Value(key)

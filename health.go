@@ -70,15 +70,16 @@ func (s *session) retirement(now time.Duration) closeReason {
 
 // takeNew starts the borrow of a session that has only just connected.
 func (s *session) takeNew(ctx context.Context, wait *acquisition) {
+	sc, now := scopeOf(ctx), s.pool.now()
 	s.mu.Lock()
-	s.startHold(scopeOf(ctx), s.pool.now())
+	s.startHold(ctx, sc, now)
 	s.mu.Unlock()
-	s.becomeReady(wait)
+	s.becomeReady(wait, now)
 }
 
-func (s *session) becomeReady(wait *acquisition) {
+func (s *session) becomeReady(wait *acquisition, now time.Duration) {
 	s.ready, s.wait = true, wait
-	wait.acquired()
+	wait.acquired(now)
 	s.pool.watchdog.poke()
 }
 
@@ -87,19 +88,18 @@ func (s *session) becomeReady(wait *acquisition) {
 func (s *session) take(ctx context.Context, sc *scope, wait *acquisition) error {
 	now := s.pool.now()
 	s.mu.Lock()
-	s.startHold(sc, now)
-	s.watched = watched{ctx: ctx, limit: now + s.policy.checkLimit}
+	s.startHold(ctx, sc, now)
 	if s.reason == alive {
 		s.reason = s.retirement(now)
 	}
-	running, dropped, j := s.chore, s.reason != alive, s.dueJob(now)
+	pending, dropped, j := s.chore, s.reason != alive, s.dueJob(now)
 	s.mu.Unlock()
 
 	if dropped {
 		return driver.ErrBadConn
 	}
-	if running != nil {
-		if err := s.await(ctx, running, wait); err != nil {
+	if pending != nil {
+		if err := s.await(ctx, pending, wait); err != nil {
 			return err
 		}
 		s.mu.Lock()
@@ -115,7 +115,7 @@ func (s *session) take(ctx context.Context, sc *scope, wait *acquisition) error 
 		j.ping = true
 	case drivers.Unknown:
 		// We stop this driver's own retry, so we must find the dead ones first.
-		j.ping = j.ping || s.info.RetriesUnsafely && running == nil && s.policy.validateAfter != never
+		j.ping = j.ping || s.info.RetriesUnsafely && pending == nil && s.policy.validateAfter != never
 	}
 	j.reset, s.owesReset = s.owesReset && s.resetter != nil, false
 	driverPings := j.reset && s.info.PingsAfter > 0 && now-s.resetAt > s.info.PingsAfter
@@ -129,16 +129,20 @@ func (s *session) take(ctx context.Context, sc *scope, wait *acquisition) error 
 	var err error
 	if (j.ping || j.clean || driverPings) && !s.policy.inline {
 		s.mu.Lock()
-		running = s.startChore(ctx, j)
+		pending = s.startChore(ctx, j)
 		s.mu.Unlock()
-		err = s.await(ctx, running, wait)
+		err = s.await(ctx, pending, wait)
 	} else if j != (job{}) {
 		err = s.doInline(ctx, j)
 	}
-	if err == nil {
-		s.becomeReady(wait)
+	if err != nil {
+		return err
 	}
-	return err
+	if pending != nil {
+		now = s.pool.now()
+	}
+	s.becomeReady(wait, now)
+	return nil
 }
 
 // A job is the work that makes a session fit for its next borrower.
@@ -189,7 +193,7 @@ func (s *session) doInline(ctx context.Context, j job) error {
 	switch {
 	case s.info.Socket != nil:
 		s.enter()
-		if why = s.do(ctx, j); s.leave() {
+		if why = s.do(ctx, j); s.leave(0) {
 			why = closedValidation
 		}
 	case s.info.Embedded:
@@ -200,10 +204,7 @@ func (s *session) doInline(ctx context.Context, j job) error {
 	case s.policy.inline:
 		why = s.do(ctx, j)
 	default:
-		bounded := &lazyTimeout{Context: ctx, timeout: s.policy.checkLimit}
-		if why = s.do(bounded, j); bounded.stop() {
-			why = closedValidation
-		}
+		why = s.doBounded(j)
 	}
 	if why != alive {
 		s.fail(why)

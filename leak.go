@@ -1,6 +1,7 @@
 package sqlkeep
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -41,7 +42,8 @@ func (s *session) wantsStack(sc *scope) bool {
 }
 
 // startHold needs s.mu.
-func (s *session) startHold(sc *scope, now time.Duration) {
+func (s *session) startHold(ctx context.Context, sc *scope, now time.Duration) {
+	s.watched = watched{ctx: ctx, limit: now + s.policy.checkLimit}
 	if s.held {
 		return
 	}
@@ -76,7 +78,7 @@ func (s *session) noteUnwrapped() {
 // been reported. It needs s.mu.
 func (s *session) canLeak() bool {
 	return s.held && s.hold.report == nil && s.hold.threshold != never &&
-		(s.open.Load() > 0 || s.trace.Doing&stack.Conn != 0 && !s.pool.blind.Load())
+		(s.hasOpen() || s.trace.Doing&stack.Conn != 0 && !s.pool.blind.Load())
 }
 
 // watchHold starts the report of a leak, or else says when one could be due. It
@@ -150,7 +152,7 @@ func (p *pool) reportUnreturned() {
 		s := c.s
 		ending := c.w.tx != nil && c.w.tx.ctx.Err() != nil || c.w.tx == nil && c.w.ctx != nil && c.w.ctx.Err() != nil
 		s.mu.Lock()
-		if s.canLeak() && s.step.Load()&1 == 0 && (!ending || s.trace.Doing&stack.Conn != 0) {
+		if s.canLeak() && s.step.Load()&running == 0 && (!ending || s.trace.Doing&stack.Conn != 0) {
 			report, holder := s.markLeaked(now)
 			logs = append(logs, func() { p.logLeak(report, holder, slog.Bool("at_close", true)) })
 		}

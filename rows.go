@@ -24,7 +24,6 @@ func newRows(k *call, inner driver.Rows) driver.Rows {
 	}
 	r.call, r.inner = *k, inner
 	s.reading = r
-	s.open.Add(1)
 	return r.exposed()
 }
 
@@ -37,27 +36,27 @@ func (r *rows) Next(dest []driver.Value) error {
 	return r.afterRead(r.inner.Next(dest))
 }
 
-// beforeRead and afterRead do call.run's work for each row, without its lock.
+// beforeRead and afterRead do the work of enter and result for each row, without its lock.
 func (r *rows) beforeRead() error {
 	s := r.s
 	if s.reading != r {
 		r.publish()
 		s.reading = r
 	}
-	if r.timed != nil && r.timed.Err() != nil && r.timedOut() {
+	if t := r.timeout; t != nil && t.ctx.Err() != nil && t.passed() {
 		return r.expire()
 	}
 	if s.enter() {
-		s.leave()
+		s.leave(0)
 		return r.failed(nil, true)
 	}
 	return nil
 }
 
 func (r *rows) afterRead(err error) error {
-	cut := r.s.leave()
+	cut := r.s.leave(0)
 	// A driver may answer an interruption with the end of the rows.
-	if err == nil || err == io.EOF && !cut && !r.timedOut() { //nolint:errorlint // database/sql compares it the same way
+	if err == nil || err == io.EOF && !cut && !r.timeout.passed() { //nolint:errorlint // database/sql compares it the same way
 		return err
 	}
 	return r.failed(err, cut)
@@ -68,18 +67,19 @@ func (r *rows) Close() error {
 		return nil
 	}
 	s := r.s
-	defer func() {
-		// Only now: lib/pq and mysql give up a connection whose context ends
-		// before its rows are closed.
-		r.finish()
-		*r = rows{}
-		s.open.Add(-1)
-	}()
 	if s.reading != r {
-		return r.cleanUp(r.inner.Close)
+		r.publish()
 	}
 	s.enter()
-	return r.result(r.inner.Close())
+	err := r.inner.Close()
+	if cut := s.leave(oneClosed); err != nil {
+		err = r.failed(err, cut)
+	}
+	// Only now: lib/pq and mysql give up a connection whose context ends before
+	// its rows are closed.
+	r.timeout.stop()
+	*r = rows{}
+	return err
 }
 
 func (r *rows) HasNextResultSet() bool {
@@ -88,7 +88,7 @@ func (r *rows) HasNextResultSet() bool {
 		return false
 	}
 	r.s.enter() // some drivers read ahead to find out
-	defer r.s.leave()
+	defer r.s.leave(0)
 	return sets.HasNextResultSet()
 }
 

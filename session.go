@@ -37,15 +37,12 @@ type session struct {
 	reading     *rows // the rows that watched describes
 	rows        rows  // reused, unless open already
 	wait        *acquisition
-	comment     sqltext.Comment
+	resetCtx    *resetContext
 	traceparent [1]sqltext.Tag
 	trace       stack.Trace // who borrowed; others may read it under mu while held
 	scratch     stack.Trace // who is calling
 
-	// step is odd while a call runs. The watchdog adds cutOff to it.
-	step atomic.Uint64
-	// open counts unclosed rows and unfinished transactions.
-	open atomic.Int32
+	step atomic.Uint64 // see watchdog.go
 
 	mu        sync.Mutex // after pool.mu; never held during I/O
 	held      bool       // written by database/sql's side only
@@ -185,10 +182,10 @@ func (s *session) close() error {
 	s.release()
 	s.pool.remove(s)
 	s.mu.Lock()
-	running := s.chore
+	pending := s.chore
 	s.mu.Unlock()
-	if running != nil {
-		running.abort()
+	if pending != nil {
+		pending.abort()
 		return nil
 	}
 	return s.closeInner()

@@ -190,7 +190,7 @@ func (s *session) holder(now time.Duration) holderRecord {
 		Holder: Holder{
 			Kind:      s.kind(),
 			Held:      now - s.hold.since,
-			Running:   s.step.Load()&1 != 0 || s.chore != nil,
+			Running:   s.step.Load()&running != 0 || s.chore != nil,
 			Leaked:    s.hold.report != nil,
 			Reclaimed: s.reason == closedReclaimed,
 		},
@@ -210,7 +210,7 @@ func (s *session) kind() string {
 		return "Conn"
 	case s.trace.Doing&stack.Begin != 0 || s.watched.tx != nil:
 		return "Tx"
-	case s.open.Load() > 0:
+	case s.hasOpen():
 		return "Rows"
 	}
 	return "call"

@@ -44,7 +44,7 @@ func newStmt(c *conn, k *call, query string) (driver.Stmt, error) {
 	var doing stack.Op
 	switch st.text, doing = k.commentPrepared(query); {
 	case doing&stack.Direct != 0:
-		st.ctx, st.scope, st.tx, st.limit = k.ctx, k.scope, k.tx, k.limit
+		st.ctx, st.scope, st.tx, st.limit = k.ctx, k.scope, k.tx, k.timeout.end()
 	case doing&stack.TxPrepare != 0:
 		st.scope, st.tx = k.scope, k.tx
 	}
@@ -58,22 +58,23 @@ func newStmt(c *conn, k *call, query string) (driver.Stmt, error) {
 }
 
 func (st *stmt) prepare(k *call) error {
-	s, ctx := k.s, k.ctx
-	if k.limit != never {
+	if err := k.enter(); err != nil {
+		return err
+	}
+	s, ctx, cancel := k.s, k.ctx, context.CancelFunc(nil)
+	if k.timeout != nil {
 		// Bulk loaders keep this context for the life of the statement.
-		ctx, k.cancel = context.WithCancel(ctx)
-		defer k.atLimit(k.cancel)()
+		ctx, cancel = context.WithCancel(ctx)
+		defer k.timeout.then(cancel).Stop()
 	}
-	var inner driver.Stmt
-	if err := k.run(func() (err error) {
-		inner, err = s.calls.Preparer.PrepareContext(ctx, st.text)
-		return err
-	}); err != nil {
-		k.finish()
+	inner, err := s.calls.Preparer.PrepareContext(ctx, st.text)
+	if err = k.result(err); err != nil {
+		if cancel != nil {
+			cancel()
+		}
 		return err
 	}
-	st.s, st.inner, st.real, st.inputs = s, inner, s.calls.DriverStmt(inner), inner.NumInput()
-	st.cancel, k.cancel = k.cancel, nil
+	st.s, st.inner, st.real, st.inputs, st.cancel = s, inner, s.calls.DriverStmt(inner), inner.NumInput(), cancel
 	return nil
 }
 
@@ -92,18 +93,18 @@ func (st *stmt) start(ctx context.Context, k *call) error {
 	if err := st.c.start(ctx, k); err != nil {
 		return err
 	}
-	if k.limit != never {
-		k.limit = min(k.limit, st.limit)
+	if k.timeout != nil {
+		k.timeout.at = min(k.timeout.at, st.limit)
 	}
-	if st.s == k.s {
-		return nil
+	if st.s != k.s {
+		stale := *st
+		if err := st.prepare(k); err != nil {
+			return err
+		}
+		_ = stale.Close()
 	}
-	stale := *st
-	if err := st.prepare(k); err != nil {
-		return err
-	}
-	_ = stale.Close()
-	return nil
+	k.stmt = true
+	return k.send()
 }
 
 func (st *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
@@ -111,8 +112,7 @@ func (st *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driv
 	if err := st.start(ctx, &k); err != nil {
 		return nil, err
 	}
-	k.stmt = true
-	return k.exec(func(ctx context.Context) (driver.Result, error) { return adapt.ExecStmt(ctx, st.inner, args) })
+	return k.executed(adapt.ExecStmt(k.bounded(), st.inner, args))
 }
 
 func (st *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
@@ -120,8 +120,7 @@ func (st *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (dri
 	if err := st.start(ctx, &k); err != nil {
 		return nil, err
 	}
-	k.stmt = true
-	return k.query(func(ctx context.Context) (driver.Rows, error) { return adapt.QueryStmt(ctx, st.inner, args) })
+	return k.queried(adapt.QueryStmt(k.bounded(), st.inner, args))
 }
 
 func (st *stmt) Exec(args []driver.Value) (driver.Result, error) {

@@ -1,6 +1,7 @@
 package sqlkeep
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -38,26 +39,29 @@ func (c *txContext) Deadline() (time.Time, bool) { return c.caller.Deadline() }
 func (c *txContext) Err() error                  { return context.Cause(c.Context) }
 
 func begin(k *call, opts driver.TxOptions) (driver.Tx, error) {
+	if err := k.enter(); err != nil {
+		return nil, err
+	}
 	s := k.s
 	t := &tx{s: s, ctx: k.ctx, scope: k.scope}
 	ctx := k.ctx
-	if cancellable := ctx.Done() != nil; cancellable || k.limit != never {
+	if cancellable := ctx.Done() != nil; cancellable || k.timeout != nil {
 		ctx, t.interrupt = context.WithCancelCause(context.WithoutCancel(ctx))
 		ctx = &txContext{Context: ctx, caller: k.ctx}
 		if cancellable {
 			t.unfollow = context.AfterFunc(k.ctx, t.follow)
 		}
 	}
-	defer t.interruptAtLimit(k)()
-	if err := k.run(func() (err error) {
-		t.inner, err = s.calls.Beginner.BeginTx(ctx, opts)
-		return err
-	}); err != nil {
-		t.stopFollowing()
-		return nil, err
+	if k.timeout != nil {
+		defer k.timeout.then(t.timeOut).Stop()
 	}
+	var err error
+	if t.inner, err = s.calls.Beginner.BeginTx(ctx, opts); err != nil {
+		t.stopFollowing()
+		return nil, k.result(err)
+	}
+	s.leave(oneOpen)
 	s.tx = t
-	s.open.Add(1)
 	return t, nil
 }
 
@@ -75,21 +79,22 @@ func (t *tx) stopFollowing() {
 	}
 }
 
-func (t *tx) interruptAtLimit(k *call) (stop func() bool) {
-	if t.interrupt == nil || k.limit == never {
-		return func() bool { return true }
+func (t *tx) timeOut() {
+	if t.interrupt != nil {
+		t.interrupt(context.DeadlineExceeded)
 	}
-	return k.atLimit(func() { t.interrupt(context.DeadlineExceeded) })
 }
 
 func (t *tx) Commit() error {
 	s := t.s
-	refusal := t.refusal
-	if refusal == nil {
-		refusal = s.refused()
-	}
+	var k call
+	k.init(context.Background(), s, t.scope)
+	refusal := cmp.Or(t.refusal, s.refused())
 	if refusal == nil && !t.state.CompareAndSwap(txOpen, txCommitting) {
 		refusal = t.ctx.Err()
+	}
+	if refusal == nil {
+		refusal = k.send()
 	}
 	if refusal != nil {
 		_ = t.Rollback()
@@ -97,14 +102,13 @@ func (t *tx) Commit() error {
 	}
 
 	defer t.end()
-	var k call
-	k.init(context.Background(), s, t.scope)
-	k.atMostOnce()
-	defer t.interruptAtLimit(&k)()
-	err := k.run(t.inner.Commit)
+	if k.timeout != nil {
+		defer k.timeout.then(t.timeOut).Stop()
+	}
+	err := k.result(t.inner.Commit())
 	switch {
-	case err == nil || s.info.Embedded || errors.Is(err, ErrReclaimed):
-	case k.expired:
+	case err == nil || s.info.Embedded:
+	case k.timeout != nil && k.timeout.expired:
 		err = fmt.Errorf("%w: %w", ErrConnLost, err)
 	case pastDeadline(t.ctx):
 		err = fmt.Errorf("%w: %w", ErrConnLost, context.DeadlineExceeded)
@@ -118,7 +122,9 @@ func (t *tx) Rollback() error {
 	refusal, timedOut := s.refused(), t.refusal != nil
 	var k call
 	k.init(context.Background(), s, t.scope)
-	defer t.interruptAtLimit(&k)()
+	if k.timeout != nil {
+		defer k.timeout.then(t.timeOut).Stop()
+	}
 	err := k.cleanUp(t.inner.Rollback)
 
 	// database/sql discards such a driver's connection after a cancelled
@@ -139,7 +145,7 @@ func (t *tx) Rollback() error {
 func (t *tx) end() {
 	t.stopFollowing()
 	t.s.tx = nil
-	t.s.open.Add(-1)
+	t.s.step.Add(oneClosed)
 }
 
 func pastDeadline(ctx context.Context) bool {

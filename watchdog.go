@@ -19,9 +19,20 @@ const (
 	// rollbackGrace replaces it in a cancelled transaction, where no deadline
 	// presses and a rollback can save the session.
 	rollbackGrace = time.Second
-
-	cutOff = 1 << 63
 )
+
+// A session's step is one word, so that a row costs two atomic additions and the
+// watchdog can cut a call off by one compare-and-swap. From the bottom: cutOff,
+// a count of the starts and ends of calls, whose lowest bit is running, and the
+// number of unclosed rows and unfinished transactions.
+const (
+	cutOff    = 1
+	running   = 2
+	oneOpen   = 1 << 47
+	oneClosed = 1<<64 - oneOpen
+)
+
+func (s *session) hasOpen() bool { return s.step.Load() >= oneOpen }
 
 // A watchdog looks over a pool's sessions for overdue calls, leaks and idle
 // work, so that no query needs a timer or goroutine of its own. It is a timer
@@ -114,21 +125,21 @@ type watched struct {
 // enter marks the start of a call into the driver, and reports whether the
 // session has been cut off.
 func (s *session) enter() (cut bool) {
-	step := s.step.Add(1)
-	if step&1 == 0 { // the call before ended in a panic
-		step = s.step.Add(1)
+	step := s.step.Add(running)
+	if step&running == 0 { // the call before ended in a panic
+		step = s.step.Add(running)
 	}
 	s.pool.watchdog.poke()
 	return step&cutOff != 0
 }
 
-// leave is enter's counterpart.
-func (s *session) leave() (cut bool) { return s.step.Add(1)&cutOff != 0 }
+// leave is enter's counterpart. open is 0, oneOpen or oneClosed.
+func (s *session) leave(open uint64) (cut bool) { return s.step.Add(running+open)&cutOff != 0 }
 
 // observe notes any activity since the last look. It needs s.mu.
 func (s *session) observe(now time.Duration) (step uint64) {
 	step = s.step.Load()
-	if step != s.seenStep || step&1 != 0 || s.chore != nil {
+	if step != s.seenStep || step&running != 0 || s.chore != nil {
 		s.seenStep, s.activeAt = step, now
 	}
 	return step
@@ -139,10 +150,10 @@ func (s *session) watch(r *round) (due time.Duration) {
 	due = never
 	s.mu.Lock()
 	step, w := s.observe(r.now), s.watched
-	running := s.held && step&1 != 0
+	busy := s.held && step&running != 0
 	r.usedAt = max(r.usedAt, s.usedAt)
 	switch {
-	case running:
+	case busy:
 		r.usedAt = r.now
 	case r.closed:
 	case s.held:
@@ -151,7 +162,7 @@ func (s *session) watch(r *round) (due time.Duration) {
 		due = s.tend(r)
 	}
 	s.mu.Unlock()
-	if running {
+	if busy {
 		s.enforce(w, step, r.now)
 		return r.now
 	}

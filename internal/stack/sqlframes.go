@@ -21,6 +21,7 @@ const (
 	Conn         // making or using a sql.Conn
 	Begin        // starting a transaction
 	Direct       // running a statement that the application did not prepare
+	Brief        // done with the connection when the call returns
 	Reprepare    // preparing an existing sql.Stmt on one more connection
 	TxPrepare    // preparing a statement that ends with its transaction
 )
@@ -35,7 +36,8 @@ var ops = map[string]Op{
 	"(*DB).conn":           Taking,
 	"(*DB).Conn":           Conn,
 	"(*DB).BeginTx":        Begin,
-	"(*DB).ExecContext":    Direct,
+	"(*DB).ExecContext":    Direct | Brief,
+	"(*Stmt).ExecContext":  Brief,
 	"(*DB).QueryContext":   Direct,
 	"(*DB).execDC":         Direct,
 	"(*DB).queryDC":        Direct,

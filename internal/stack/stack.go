@@ -9,6 +9,7 @@ const (
 	maxDepth = 96
 	// startDepth covers database/sql's own frames and five of the application.
 	startDepth = 12
+	window     = 64
 )
 
 // A Trace is a reusable buffer for one captured stack.
@@ -20,6 +21,8 @@ type Trace struct {
 
 	first, n int // pcs[first:n] starts at Caller
 	depth    int // frames to unwind next time
+	deepest  int // frames needed in this window
+	captures uint
 	pcs      [maxDepth]uintptr
 }
 
@@ -34,23 +37,23 @@ func (t *Trace) Buffer() []uintptr {
 }
 
 // Resolve reads the n frames in t's buffer, and unwinds again if they end
-// before want frames of the application. The buffer then fits the next call
-// from the same place.
+// before want frames of the application; for a Brief operation, before one.
+//
+// Unwinding is most of what a query costs us, so the buffer follows the deepest
+// of the recent stacks: it grows at once and shrinks after a whole window.
 func (r *Resolver) Resolve(t *Trace, n, want int) {
 	needed := r.scan(t, n, want)
-	if needed > 0 || n < t.depth {
-		// Shrinking by one frame at a time spares a program that alternates
-		// between a shallow and a deep call site the second unwinding.
-		if needed > 0 && needed < t.depth {
-			t.depth--
-		}
-		return
+	if needed == 0 && n == t.depth {
+		n = runtime.Callers(2, t.pcs[:])
+		needed = r.scan(t, n, want)
 	}
-	n = runtime.Callers(2, t.pcs[:])
-	if needed = r.scan(t, n, want); needed == 0 {
-		needed = n + 1
+	if needed == 0 {
+		needed = min(n+1, maxDepth) // one more shows that the stack has ended
 	}
-	t.depth = min(needed, maxDepth)
+	t.depth, t.deepest = max(t.depth, needed), max(t.deepest, needed)
+	if t.captures++; t.captures%window == 0 {
+		t.depth, t.deepest = t.deepest, 0
+	}
 }
 
 // Capture records the calling goroutine's stack in t.
@@ -75,7 +78,7 @@ func (r *Resolver) scan(t *Trace, n, want int) int {
 			if t.Caller == nil {
 				t.Caller, t.first = f, i
 			}
-			if found++; found == want {
+			if found++; found == want || t.Doing&Brief != 0 {
 				return i + 1
 			}
 		}

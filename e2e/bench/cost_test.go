@@ -1,0 +1,189 @@
+package bench
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sqlkeep/sqlkeep"
+)
+
+const selectOrder = "SELECT total FROM orders WHERE id = $1"
+
+// A workload sets db up, and returns what to time on it.
+type workload func(ctx context.Context, tb testing.TB, db querier, query string) runner
+
+func queryRow(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	var n int64
+	return repeat(tb, func() error { return db.QueryRowContext(ctx, query, 7).Scan(&n) })
+}
+
+func exec(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	return repeat(tb, func() error {
+		_, err := db.ExecContext(ctx, query, 7)
+		return err
+	})
+}
+
+func prepared(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	stmt, err := db.PrepareContext(ctx, query)
+	require.NoError(tb, err)
+	if limited, ok := db.(*sqlkeep.DB); ok {
+		ctx = limited.Context(ctx)
+	}
+	var n int64
+	return repeat(tb, func() error { return stmt.QueryRowContext(ctx, 7).Scan(&n) })
+}
+
+func transaction(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	var n int64
+	return repeat(tb, func() error {
+		tx, err := db.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		err = tx.QueryRowContext(ctx, query, 7).Scan(&n)
+		_, execErr := tx.ExecContext(ctx, query, 7)
+		return errors.Join(err, execErr, tx.Commit())
+	})
+}
+
+func onConn(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	var n int64
+	return repeat(tb, func() error {
+		c, err := db.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		return errors.Join(c.QueryRowContext(ctx, query, 7).Scan(&n), c.Close())
+	})
+}
+
+func allRows(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	var n int64
+	return repeat(tb, func() error {
+		rows, err := db.QueryContext(ctx, query, 7)
+		if err != nil {
+			return err
+		}
+		for rows.Next() && err == nil {
+			err = rows.Scan(&n)
+		}
+		return errors.Join(err, rows.Err(), rows.Close())
+	})
+}
+
+func megabyte(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	return exec(ctx, tb, db, query+strings.Repeat(" OR id = 12345", 1<<20/14))
+}
+
+func twentyTags(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	for i := range 18 {
+		ctx = sqlkeep.WithTag(ctx, "tag"+strconv.Itoa(i), "value-"+strconv.Itoa(i))
+	}
+	return queryRow(ctx, tb, db, query)
+}
+
+func distinct(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	queries := make([]string, 10_000)
+	for i := range queries {
+		queries[i] = fmt.Sprintf("%s AND shard = %d", query, i)
+	}
+	var n, i int64
+	return repeat(tb, func() error {
+		i++
+		return db.QueryRowContext(ctx, queries[i%int64(len(queries))], 7).Scan(&n)
+	})
+}
+
+// crowd spreads queries over 256 goroutines and 16 connections.
+func crowd(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	const goroutines, conns = 256, 16
+	db.SetMaxOpenConns(conns)
+	db.SetMaxIdleConns(conns)
+	return func(n int) {
+		var wg sync.WaitGroup
+		for i := range goroutines {
+			wg.Go(func() { queryRow(ctx, tb, db, query)((n + i) / goroutines) })
+		}
+		wg.Wait()
+	}
+}
+
+func thousandIdle(ctx context.Context, tb testing.TB, db querier, query string) runner {
+	conns := make([]*sql.Conn, 1000)
+	db.SetMaxOpenConns(len(conns))
+	db.SetMaxIdleConns(len(conns))
+	for i := range conns {
+		var err error
+		conns[i], err = db.Conn(ctx)
+		require.NoError(tb, err)
+	}
+	for _, c := range conns {
+		require.NoError(tb, c.Close())
+	}
+	return queryRow(ctx, tb, db, query)
+}
+
+// BenchmarkCost reports what each wrapper adds to a driver that does nothing,
+// as a share of what otelsql adds.
+func BenchmarkCost(b *testing.B) {
+	for _, path := range []struct {
+		name string
+		rows null
+		work workload
+		turn time.Duration
+	}{
+		{"QueryRow", 1, queryRow, 2 * time.Millisecond},
+		{"Exec", 1, exec, 2 * time.Millisecond},
+		{"Prepared", 1, prepared, 2 * time.Millisecond},
+		{"Transaction", 1, transaction, 2 * time.Millisecond},
+		{"Conn", 1, onConn, 2 * time.Millisecond},
+		{"MillionRows", 1_000_000, allRows, 0},
+		{"MegabyteStatement", 1, megabyte, 20 * time.Microsecond},
+		{"TwentyTags", 1, twentyTags, 2 * time.Millisecond},
+		{"DistinctStatements", 1, distinct, 2 * time.Millisecond},
+		{"Crowd", 1, crowd, 30 * time.Millisecond},
+		{"ThousandIdle", 1, thousandIdle, 10 * time.Millisecond},
+	} {
+		for _, deadline := range []bool{false, true} {
+			b.Run(fmt.Sprintf("%s/deadline=%t", path.name, deadline), func(b *testing.B) {
+				contenders := []contender{bare, otel, middleware, defaults, lean, limited}
+				runners := make([]runner, len(contenders))
+				for i, c := range contenders {
+					db := c.open(b, path.rows)
+					defer db.Close()
+					runners[i] = path.work(traced(routed(b, deadline)), b, db, selectOrder)
+				}
+				results := race(b, path.turn, runners...)
+				peer := results[1].over(results[0])
+				b.ReportMetric(results[0].typical(), "bare-ns")
+				b.ReportMetric(peer, "otelsql-added-ns")
+				for i, c := range contenders[2:] {
+					b.ReportMetric(results[i+2].over(results[0])/peer, c.name+"/otelsql")
+				}
+				n := max(2, int(50*float64(time.Millisecond)/results[3].typical()))
+				b.ReportMetric(allocs(runners[3], n)-allocs(runners[0], n), "sqlkeep-added-allocs")
+			})
+		}
+	}
+}
+
+// BenchmarkProfile runs one path alone, for -cpuprofile.
+func BenchmarkProfile(b *testing.B) {
+	for _, c := range []contender{defaults, lean, limited} {
+		b.Run(c.name, func(b *testing.B) {
+			db := c.open(b, null(1))
+			defer db.Close()
+			queryRow(traced(routed(b, false)), b, db, selectOrder)(b.N)
+		})
+	}
+}
