@@ -11,11 +11,17 @@ import (
 
 	"github.com/sqlkeep/sqlkeep"
 	"github.com/sqlkeep/sqlkeep/e2e/internal/proxy"
+	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
 )
 
+// The PostgreSQL drivers send a cancel request for each dead connection, and the server forks for each of those.
+// So that this burst fits a small machine, the test is not parallel and spares them 100 TLS handshakes.
 func TestBlackHoledPoolOf100CostsOneValidationTimeout(t *testing.T) {
-	t.Parallel()
-	each(t, onePerDriver, func(t *testing.T, c client) {
+	each(t, []client{
+		{servers.PQ, viaRegister, false},
+		{servers.PGX, viaConnector, false},
+		{servers.MySQL, viaRegister, true},
+	}, func(t *testing.T, c client) {
 		r := newRig(t, c, setup{warm: 100})
 		r.proxy.Break(proxy.BlackHole)
 		time.Sleep(longAgo)
