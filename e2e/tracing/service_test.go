@@ -1,0 +1,89 @@
+package tracing_test
+
+import (
+	"bufio"
+	"encoding/json"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
+)
+
+// startService runs the example service until the test ends, and returns its
+// address and the file that it logs to.
+func startService(t *testing.T, dsn string) (url, log string) {
+	t.Helper()
+	stderr, err := os.Create(filepath.Join(t.TempDir(), "service.log"))
+	require.NoError(t, err)
+	defer stderr.Close()
+	cmd := exec.CommandContext(t.Context(), build(t, "examples/service"), "-dsn", dsn, "-addr", "127.0.0.1:0")
+	cmd.Stderr = stderr
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+
+	line, err := bufio.NewReader(stdout).ReadString('\n')
+	require.NoError(t, err, readFile(t, stderr.Name()))
+	return strings.TrimPrefix(strings.TrimSpace(line), "Listening on "), stderr.Name()
+}
+
+func readFile(t require.TestingT, name string) string {
+	text, err := os.ReadFile(name)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestTheExampleServiceGivesAwayItsSlowRouteAndItsLeak(t *testing.T) {
+	program := build(t, "cmd/sqlkeep")
+	server := servers.Start(t, servers.Postgres, "log_min_duration_statement=0")
+	url, serviceLog := startService(t, servers.PGX.DSN(server.NewDatabase(t)))
+	call := func(method, path string, status int) reply {
+		t.Helper()
+		reply, err := send(t.Context(), method, url+path, nil)
+		require.NoError(t, err)
+		require.Equal(t, status, reply.status, reply.body)
+		return reply
+	}
+
+	assert.Equal(t, "order 7 comes to 21\n", call(http.MethodGet, "/orders/7", http.StatusOK).body)
+	call(http.MethodGet, "/orders/5000", http.StatusNotFound)
+	call(http.MethodGet, "/orders/seven", http.StatusBadRequest)
+	call(http.MethodPost, "/orders/7/pay", http.StatusOK)
+	trace := call(http.MethodGet, "/customers/3/total", http.StatusOK).header.Get("Trace-Id")
+	const poolSize = 6
+	for range poolSize {
+		call(http.MethodPost, "/orders/8/pay", http.StatusOK)
+	}
+	call(http.MethodGet, "/orders/7", http.StatusServiceUnavailable)
+
+	serverLog := filepath.Join(t.TempDir(), "postgresql.log")
+	require.NoError(t, os.WriteFile(serverLog, []byte(server.Output(t)), 0o600))
+	assert.Equal(t, group{map[string]string{"route": "GET /customers/{id}/total"}, 1},
+		report(t, program, "--tag", "application=shop", "--by", "route", serverLog)[0])
+	assert.Equal(t, map[string]int{"main.shop.customerTotal": 1}, countsBy(t, program, "func", "--trace", trace, serverLog))
+
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		assert.Equal(t, poolSize, strings.Count(readFile(t, serviceLog), "sqlkeep: connection leak"))
+	}, patience, 50*time.Millisecond)
+	assert.Regexp(t, `6 held by shop\.go:\d+ main\.shop\.pay`, readFile(t, serviceLog))
+
+	type site struct {
+		Func   string
+		Leaked int
+	}
+	var page struct{ Pools []struct{ Sites []site } }
+	require.NoError(t, json.Unmarshal([]byte(call(http.MethodGet, "/debug/sqlkeep?format=json", http.StatusOK).body), &page))
+	assert.Equal(t, []site{{"main.shop.pay", poolSize}}, page.Pools[0].Sites)
+	metrics := call(http.MethodGet, "/metrics", http.StatusOK).body
+	assert.Contains(t, metrics, `sqlkeep_leaks_total{pool="shop"} 6`)
+	assert.Contains(t, metrics, `sqlkeep_acquire_timeouts_total{pool="shop"} 1`)
+}
