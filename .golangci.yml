@@ -16,6 +16,9 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    errcheck:
+      exclude-functions:
+        - (*database/sql.Tx).Rollback
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -24,7 +24,8 @@ import (
 type acquisition struct {
 	context.Context
 	limiter *limiter
-	shared  bool // may serve many calls, at once too
+	shared  bool         // may serve many calls, at once too
+	origin  *acquisition // the shared one, if this keeps one waiter's clock apart
 
 	started  atomic.Int64 // the pool's clock plus 1, or 0 between calls
 	retrying atomic.Bool  // the next try continues this call
@@ -56,7 +57,11 @@ func (p *pool) acquisition(ctx context.Context) *acquisition {
 	if a == nil || a.limiter != l {
 		return nil
 	}
-	a.dequeue()
+	if q := a.dequeue(); q != nil && a.shared {
+		own := &acquisition{limiter: l, shared: true, origin: a}
+		own.started.Store(int64(q.since) + 1)
+		return own
+	}
 	return a
 }
 
@@ -81,7 +86,7 @@ func (a *acquisition) Done() <-chan struct{} {
 	if step == stack.Queueing {
 		return a.enqueue()
 	}
-	if step == stack.Starting && !(a.retrying.Load() && a.retrying.Swap(false)) {
+	if step == stack.Starting && (!a.retrying.Load() || !a.retrying.Swap(false)) {
 		a.started.Store(int64(a.limiter.pool.now()) + 1)
 	}
 	return a.Context.Done()
@@ -165,7 +170,12 @@ func (a *acquisition) left() time.Duration {
 }
 
 func (a *acquisition) willRetry() {
-	if a != nil {
+	switch {
+	case a == nil:
+	case a.origin != nil:
+		a.origin.started.Store(a.started.Load())
+		a.origin.willRetry()
+	default:
 		a.retrying.Store(true)
 	}
 }

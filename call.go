@@ -141,16 +141,20 @@ func (k *call) failed(err error, cut bool) error {
 		s.traceFresh = k.trace == &s.trace // the Prepare that follows is the same call
 		return err
 	}
+	bad := errors.Is(err, driver.ErrBadConn)
+	// A known driver can say whether it has given up, and a lower sqlkeep will.
+	// pgx also answers driver.ErrBadConn while a healthy connection is busy.
+	gone := bad && !s.stacked
+	if s.info.Socket != nil {
+		gone = s.broken()
+	}
 	if k.timeout.passed() {
-		return k.expire()
+		return k.expire(gone)
 	}
 	if cut {
 		return s.whyCut()
 	}
-	// A known driver can say whether it has given up: pgx also answers
-	// driver.ErrBadConn while a healthy connection is busy.
-	bad := errors.Is(err, driver.ErrBadConn)
-	if known := s.info.Socket != nil; known && s.broken() || !known && bad {
+	if gone {
 		switch ended := k.ended(); {
 		case errors.Is(ended, context.Canceled):
 			s.drop(closedCancelled)

@@ -57,6 +57,9 @@ func (s *session) runChore(ctx context.Context, c *chore, j job) {
 		s.fail(why)
 	}
 	late.Stop()
+	if ctx.Err() != nil {
+		s.info.Socket.Sever() // or pgx would go on waiting for a goodbye
+	}
 	if j.retire || why != alive {
 		s.discard() // before the verdict, unless Close hangs too
 	}

@@ -26,14 +26,14 @@ type policy struct {
 	evictions     uint64 // pool.evictions when the session began
 }
 
-func newPolicy(s *session, stacked bool, now time.Duration) policy {
+func newPolicy(s *session, now time.Duration) policy {
 	p := s.pool
 	validateAfter, checkLimit, keepAlive := 500*time.Millisecond, time.Second, 30*time.Second
 	if s.info.Socket == nil {
 		checkLimit, keepAlive = 5*time.Second, never
 	}
 	pol := policy{
-		inline:        s.info.Embedded || stacked,
+		inline:        s.info.Embedded || s.stacked,
 		validateAfter: resolve(p.ValidateAfter, validateAfter),
 		checkLimit:    resolve(p.ValidateTimeout, checkLimit),
 		keepAlive:     jitter(resolve(p.KeepAlive, keepAlive), 5),
@@ -41,7 +41,7 @@ func newPolicy(s *session, stacked bool, now time.Duration) policy {
 		retireAt:      now + jitter(resolve(p.MaxLifetime, never), 10),
 		evictions:     p.evictions.Load(),
 	}
-	if p.ValidateQuery == "" && (stacked || s.info.Mock && p.ValidateAfter == 0) {
+	if p.ValidateQuery == "" && (s.stacked || s.info.Mock && p.ValidateAfter == 0) {
 		pol.validateAfter = never
 	}
 	return pol
@@ -74,6 +74,7 @@ func (s *session) takeNew(ctx context.Context, wait *acquisition) {
 	s.mu.Lock()
 	s.startHold(ctx, sc, now)
 	s.mu.Unlock()
+	s.traceFresh = false // a wrapper above may hide the end of this borrow
 	s.becomeReady(wait, now)
 }
 

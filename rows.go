@@ -12,8 +12,8 @@ import (
 // method, rows gives the answer that database/sql would assume.
 type rows struct {
 	call
-	inner driver.Rows // nil once closed
-	columnScanner
+	inner   driver.Rows   // nil once closed
+	scanner columnScanner //nolint:unused,nolintlint // from Go 1.27 on
 }
 
 func newRows(k *call, inner driver.Rows) driver.Rows {
@@ -44,7 +44,7 @@ func (r *rows) beforeRead() error {
 		s.reading = r
 	}
 	if t := r.timeout; t != nil && t.ctx.Err() != nil && t.passed() {
-		return r.expire()
+		return r.expire(false)
 	}
 	if s.enter() {
 		s.leave(0)

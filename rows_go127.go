@@ -8,7 +8,7 @@ import (
 	"github.com/sqlkeep/sqlkeep/internal/adapt"
 )
 
-type columnScanner struct{ scanner driver.RowsColumnScanner }
+type columnScanner = driver.RowsColumnScanner
 
 // scanningRows is for drivers with a RowsColumnScanner only, because
 // database/sql has no way back from it to Next.

@@ -24,6 +24,7 @@ type session struct {
 	checker   driver.NamedValueChecker
 	info      drivers.Info
 	policy    policy
+	stacked   bool // there is a sqlkeep beneath this one
 	muted     bool // a sqlkeep above this one comments and reports leaks
 
 	// These belong to database/sql's side, which serialises its calls.
@@ -79,7 +80,7 @@ func newSession(p *pool, inner driver.Conn) *session {
 	layers := drivers.Layers(inner)
 	bottom := layers[len(layers)-1]
 	below, stacked := bottom.(*conn)
-	if stacked {
+	if s.stacked = stacked; stacked {
 		// The lower sqlkeep has the socket, and guards it.
 		below.s.muted = true
 		s.info = drivers.Info{Cache: below.s.info.Cache}
@@ -87,7 +88,7 @@ func newSession(p *pool, inner driver.Conn) *session {
 	} else {
 		s.info = drivers.Inspect(bottom)
 	}
-	s.policy = newPolicy(s, stacked, now)
+	s.policy = newPolicy(s, now)
 	return s
 }
 
@@ -96,6 +97,9 @@ func newSession(p *pool, inner driver.Conn) *session {
 func (s *session) release() bool {
 	now := s.pool.now()
 	step := s.step.Load()
+	if step&running != 0 { // the last call ended in a panic
+		s.leave(0)
+	}
 	s.mu.Lock()
 	report := s.hold.report
 	if s.ready {

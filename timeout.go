@@ -56,7 +56,7 @@ func (t *timeout) end() time.Duration {
 func (t *timeout) passed() bool { return t != nil && t.pool.now() >= t.at }
 
 // expire deals with a call that the query timeout has ended.
-func (k *call) expire() error {
+func (k *call) expire(gone bool) error {
 	s := k.s
 	err := fmt.Errorf("sqlkeep: query timeout of %v: %w", k.timeout.length, context.DeadlineExceeded)
 	if k.timeout.expired {
@@ -68,7 +68,7 @@ func (k *call) expire() error {
 		// SQLite has silently rolled back, and would autocommit what follows.
 		s.tx.refusal = fmt.Errorf("sqlkeep: a statement in this transaction timed out: roll it back: %w", context.DeadlineExceeded)
 	}
-	if s.info.Socket != nil {
+	if gone || s.info.Socket != nil {
 		// A late reply or cancel request must not meet the next statement.
 		s.fail(closedTimeout)
 		s.refusal = driver.ErrBadConn

@@ -195,7 +195,7 @@ func (s *session) enforce(w watched, step uint64, now time.Duration) {
 		s.pool.warnings.Add(1)
 	}
 	if cut && w.stmt {
-		s.info.Socket.AbortCancels()
+		s.info.Socket.DetachCancel()
 	}
 }
 

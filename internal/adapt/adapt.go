@@ -148,7 +148,7 @@ func (c oldConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx,
 	if opts.ReadOnly {
 		return nil, errReadOnly
 	}
-	tx, err := c.Begin() //nolint:staticcheck // all that this driver has
+	tx, err := c.Begin()
 	if err == nil && ctx.Err() != nil {
 		_ = tx.Rollback()
 		return nil, ctx.Err()

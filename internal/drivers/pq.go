@@ -2,8 +2,10 @@ package drivers
 
 import (
 	"context"
+	"database/sql/driver"
 	"net"
 	"reflect"
+	"sync"
 	"time"
 )
 
@@ -21,20 +23,38 @@ type pqDialer interface {
 // then uses for cancel requests only, so that those can be ended.
 type cancelDialer struct {
 	pqDialer
-	ctx   context.Context
-	abort context.CancelFunc
+	ctx context.Context
 }
 
 func extendPQ(info *Info, conn reflect.Value) {
 	inner, ok := field[pqDialer](conn, "dialer")
-	if !ok || info.Socket == nil {
+	slot := fieldValue(conn, "dialer")
+	if !ok || info.Socket == nil || !reflect.TypeFor[*cancelDialer]().AssignableTo(slot.Type()) {
 		return
 	}
-	d := &cancelDialer{pqDialer: inner}
-	if f := fieldValue(conn, "dialer"); reflect.TypeOf(d).AssignableTo(f.Type()) {
-		d.ctx, d.abort = context.WithCancel(context.Background())
-		f.Set(reflect.ValueOf(d))
-		info.Socket.cancels = d
+	// The twin has the connection's cancel key, and nothing can abort its dials.
+	slot.Set(reflect.ValueOf(&cancelDialer{inner, context.Background()}))
+	twin := reflect.New(conn.Elem().Type())
+	twin.Elem().Set(conn.Elem())
+
+	ctx, abort := context.WithCancel(context.Background())
+	slot.Set(reflect.ValueOf(&cancelDialer{inner, ctx}))
+	info.Socket.detachCancel = sync.OnceFunc(func() {
+		abort()
+		go sendCancel(ctx, twin)
+	})
+}
+
+// sendCancel has lib/pq send a cancel request that nobody waits for. It does so
+// for any call that is blocked while its context has ended, so the twin pings a
+// pipe that nobody reads.
+func sendCancel(ended context.Context, twin reflect.Value) {
+	pipe, _ := net.Pipe()
+	defer pipe.Close()
+	_ = pipe.SetDeadline(time.Now().Add(time.Second))
+	fieldValue(twin, "c").Set(reflect.ValueOf(pipe))
+	if pinger, ok := reflect.TypeAssert[driver.Pinger](twin); ok {
+		_ = pinger.Ping(ended)
 	}
 }
 

@@ -22,9 +22,9 @@ const (
 
 // A Socket is a connection's network link, beneath TLS.
 type Socket struct {
-	conn    net.Conn
-	cancels *cancelDialer // lib/pq only
-	once    sync.Once     // Sever or release, whichever comes first
+	conn         net.Conn
+	detachCancel func()    // lib/pq only
+	once         sync.Once // Sever or release, whichever comes first
 
 	raw    syscall.RawConn
 	peekFD func(fd uintptr) // made once, since a closure for each call would allocate
@@ -67,11 +67,11 @@ func (s *Socket) Sever() {
 	}
 }
 
-// AbortCancels ends the driver's cancel requests. A prepared statement of
-// lib/pq does not return before its cancel request has.
-func (s *Socket) AbortCancels() {
-	if s != nil && s.cancels != nil {
-		s.cancels.abort()
+// DetachCancel moves the driver's cancel request to the background. A prepared
+// statement of lib/pq does not return before its cancel request has.
+func (s *Socket) DetachCancel() {
+	if s.detachCancel != nil {
+		s.detachCancel()
 	}
 }
 

@@ -104,7 +104,7 @@ func (r *Resolver) describe(pc uintptr) *Frame {
 	f := &Frame{
 		pc:      pc,
 		File:    path.Base(rf.File) + ":" + strconv.Itoa(rf.Line),
-		Func:    packageName(pkg) + "." + receiverMarks.Replace(name),
+		Func:    shortName(pkg, name),
 		library: slices.ContainsFunc(libraries, within) || slices.ContainsFunc(r.skip, within),
 	}
 	if pkg == module && !strings.HasSuffix(rf.File, "_test.go") {
@@ -130,15 +130,16 @@ func splitFunc(full string) (pkg, name string) {
 	return dir + last, name
 }
 
-// packageName is the last element of an import path that is no major version.
-func packageName(pkg string) string {
+// shortName qualifies a function by the last element of its import path that is
+// no major version.
+func shortName(pkg, name string) string {
 	dir, last := path.Split(pkg)
 	if major, ok := strings.CutPrefix(last, "v"); ok && dir != "" {
 		if n, err := strconv.Atoi(major); err == nil && n > 1 {
-			return path.Base(dir)
+			last = path.Base(dir)
 		}
 	}
-	return last
+	return last + "." + receiverMarks.Replace(name)
 }
 
 // Format lays out frames as a panic does.

@@ -1,0 +1,213 @@
+package sqlkeep_test
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sqlkeep/sqlkeep"
+	"github.com/sqlkeep/sqlkeep/internal/fakedb"
+)
+
+const acquireTimeout = 100 * time.Millisecond
+
+func limit(t *testing.T, l sqlkeep.Limits) (*rig, *sqlkeep.DB) {
+	r := open(t, sqlkeep.Config{Name: "main"})
+	return r, must(sqlkeep.Limit(r.DB, l))
+}
+
+func limitToOne(t *testing.T) (*rig, *sqlkeep.DB) {
+	return limit(t, sqlkeep.Limits{MaxConns: 1, AcquireTimeout: acquireTimeout})
+}
+
+func TestEveryMethodOfALimitedDBGivesUpAtTheAcquireTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, db := limitToOne(t)
+		ctx := t.Context()
+		st := must(db.Prepare("SELECT n"))
+		defer must(db.Conn(ctx)).Close()
+		reused := sqlkeep.WithTag(db.Context(ctx), "route", "/a")
+		calls := []func() error{
+			func() error { return errOf(db.Exec("UPDATE t")) },
+			func() error { return errOf(db.Query("SELECT n")) },
+			func() error { return db.QueryRow("SELECT n").Scan(new(int)) },
+			func() error { return errOf(db.Prepare("SELECT n")) },
+			func() error { return errOf(db.Begin()) },
+			func() error { return errOf(db.Conn(ctx)) },
+			func() error { return db.PingContext(within(t, time.Hour)) },
+			func() error { return db.PingContext(reused) },
+			db.Ping,
+			func() error { return errOf(st.ExecContext(reused)) },
+			func() error { return errOf(must(db.GetDBConn()).ExecContext(reused, "UPDATE t")) },
+		}
+		for i, call := range calls {
+			var err error
+			assert.Equal(t, acquireTimeout, timed(func() { err = call() }), i)
+			assert.ErrorIs(t, err, sqlkeep.ErrAcquireTimeout, i)
+			assert.NotErrorIs(t, err, context.DeadlineExceeded, i)
+			pass(time.Second)
+		}
+		assert.NoError(t, reused.Err())
+		assert.EqualValues(t, len(calls), r.stats().AcquireTimeouts)
+		assert.Zero(t, r.stats().Waiting)
+	})
+}
+
+func TestLimit(t *testing.T) {
+	bubble(t, "the error gives the wait, the counts and the lines that hold most", func(t *testing.T) {
+		_, db := limit(t, sqlkeep.Limits{MaxConns: 3})
+		few, _ := holds["Rows"](t.Context(), db.DB)
+		pass(time.Second)
+		holds["Tx"](t.Context(), db.DB)
+		many, _ := holds["Tx"](t.Context(), db.DB)
+		assert.Regexp(t, `^sqlkeep: timed out waiting for a connection after 5s: pool "main" has 3 of 3 in use, 0 idle, 0 more waiting; `+
+			`2 held by `+many+` sqlkeep_test\.\S+ for up to 5s; 1 held by `+few+` sqlkeep_test\.\S+ for up to 6s$`, db.Ping().Error())
+	})
+
+	bubble(t, "what has its connection goes on", func(t *testing.T) {
+		r, db := limitToOne(t)
+		r.fake.On(slow(time.Second, fakedb.Exec, fakedb.Next, fakedb.Commit))
+		for _, use := range []func(context.Context) error{
+			func(ctx context.Context) error { return errOf(db.ExecContext(ctx, "UPDATE t")) },
+			func(ctx context.Context) error { return db.QueryRowContext(ctx, "SELECT n").Scan(new(int)) },
+			func(ctx context.Context) error { return must(db.BeginTx(ctx, nil)).Commit() },
+			func(ctx context.Context) error {
+				return db.DB.QueryRowContext(db.Context(ctx), "SELECT n").Scan(new(int))
+			},
+		} {
+			c := must(db.DB.Conn(t.Context()))
+			time.AfterFunc(90*time.Millisecond, func() { _ = c.Close() })
+			assert.NoError(t, use(t.Context()))
+		}
+		stats := r.stats()
+		assert.EqualValues(t, 4, stats.Wait.Count)
+		assert.Equal(t, 4*90*time.Millisecond, stats.Wait.Sum, "query time is no part of it")
+		assert.Equal(t, 4*1090*time.Millisecond, stats.Hold.Sum)
+	})
+
+	bubble(t, "the caller's context still ends the wait and the statement", func(t *testing.T) {
+		r, db := limitToOne(t)
+		r.fake.On(slow(time.Hour, fakedb.Exec))
+		assert.Equal(t, time.Second, timed(func() { assert.Error(t, errOf(db.ExecContext(within(t, time.Second), "UPDATE t"))) }))
+		defer must(db.Conn(t.Context())).Close()
+		assert.Equal(t, context.DeadlineExceeded, db.PingContext(within(t, time.Millisecond)))
+		assert.Zero(t, r.stats().AcquireTimeouts)
+		assert.Zero(t, r.stats().Waiting)
+	})
+
+	bubble(t, "waiters are counted, also those that share a context", func(t *testing.T) {
+		r, db := limit(t, sqlkeep.Limits{MaxConns: 1, AcquireTimeout: sqlkeep.Off})
+		c, shared := must(db.Conn(t.Context())), db.Context(t.Context())
+		r.fake.On(slow(time.Second, fakedb.Exec))
+		var wg sync.WaitGroup
+		for range 3 {
+			wg.Go(func() { assert.NoError(t, errOf(db.Exec("UPDATE t"))) })
+			wg.Go(func() { r.ok(shared) })
+		}
+		pass(20 * time.Second)
+		assert.Equal(t, 6, r.stats().Waiting)
+		require.NoError(t, c.Close())
+		pass(1500 * time.Millisecond)
+		assert.Equal(t, 4, r.stats().Waiting)
+		wg.Wait()
+		assert.Zero(t, r.stats().Waiting)
+	})
+
+	bubble(t, "callers that share a context each get the whole timeout", func(t *testing.T) {
+		r, db := limitToOne(t)
+		defer must(db.Conn(t.Context())).Close()
+		shared := db.Context(t.Context())
+		var wg sync.WaitGroup
+		for range 5 {
+			wg.Go(func() {
+				assert.Equal(t, acquireTimeout, timed(func() { assert.ErrorIs(t, r.PingContext(shared), sqlkeep.ErrAcquireTimeout) }))
+			})
+			pass(30 * time.Millisecond)
+		}
+		wg.Wait()
+		assert.Zero(t, r.stats().Waiting)
+	})
+
+	bubble(t, "a hung validation and a hung connect count as waiting", func(t *testing.T) {
+		r, db := limit(t, sqlkeep.Limits{AcquireTimeout: time.Second})
+		r.warm(3)
+		script, _ := hung(t, 100, fakedb.Ping, fakedb.Connect)
+		r.fake.On(script)
+		pass(time.Second)
+		assert.InDelta(t, time.Second, timed(func() { assert.ErrorIs(t, db.Ping(), sqlkeep.ErrAcquireTimeout) }), float64(acquireTimeout))
+	})
+
+	bubble(t, "the wait of a retry is bounded too", func(t *testing.T) {
+		r, db := limit(t, sqlkeep.Limits{MaxConns: 2})
+		defer must(db.Conn(t.Context())).Close()
+		r.fake.On(func(_ context.Context, c fakedb.Call) error {
+			if c.Op != fakedb.Exec {
+				return nil
+			}
+			r.SetMaxOpenConns(1)
+			return driver.ErrBadConn
+		})
+		assert.ErrorIs(t, errOf(db.Exec("UPDATE t")), sqlkeep.ErrAcquireTimeout)
+	})
+
+	bubble(t, "the pool has a fixed size", func(t *testing.T) {
+		r, db := limit(t, sqlkeep.Limits{})
+		r.fake.On(slow(time.Second, fakedb.Exec))
+		var wg sync.WaitGroup
+		for range 30 {
+			wg.Go(func() { assert.NoError(t, errOf(db.Exec("UPDATE t"))) })
+		}
+		wg.Wait()
+		assert.Equal(t, 10, r.fake.Count(fakedb.Connect))
+		assert.Equal(t, 10, r.stats().Idle)
+	})
+
+	bubble(t, "the minimum is opened ahead, refilled, and kept from MaxIdleTime", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{MaxIdleTime: time.Minute})
+		must(sqlkeep.Limit(r.DB, sqlkeep.Limits{MaxConns: 5, MinConns: 4}))
+		synctest.Wait()
+		assert.Equal(t, 4, r.Stats().Idle)
+		assert.Zero(t, r.stats().Hold.Count)
+		r.warm(5)
+		pass(time.Hour)
+		assert.Equal(t, 1, r.fake.Count(fakedb.Close))
+		sqlkeep.PoolOf(r.DB).Evict()
+		pass(2 * time.Second)
+		assert.Equal(t, 4, r.stats().Idle)
+		assert.Equal(t, 9, r.fake.Count(fakedb.Connect))
+		assert.Empty(t, r.log.all())
+	})
+
+	bubble(t, "a hung refill keeps no idle connection from callers, and a failing one pauses", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{ConnectTimeout: time.Minute})
+		r.ok(t.Context())
+		r.fake.On(slow(time.Hour, fakedb.Connect))
+		db := must(sqlkeep.Limit(r.DB, sqlkeep.Limits{MaxConns: 2, MinConns: 2}))
+		pass(time.Second)
+		assert.Zero(t, timed(func() { assert.NoError(t, db.Ping()) }))
+		r.fake.On(failing(errServer, 1000, fakedb.Connect))
+		pass(69 * time.Second)
+		assert.InDelta(t, 12, r.fake.Count(fakedb.Connect), 2)
+	})
+}
+
+func TestLimitRefusesWhatItCannotHonour(t *testing.T) {
+	r := open(t, sqlkeep.Config{})
+	for field, l := range map[string]sqlkeep.Limits{
+		"MaxConns": {MaxConns: -1}, "MinConns": {MinConns: 11}, "AcquireTimeout": {AcquireTimeout: -time.Second},
+	} {
+		assert.ErrorContains(t, errOf(sqlkeep.Limit(r.DB, l)), "sqlkeep: Limits."+field)
+	}
+	must(sqlkeep.Limit(r.DB, sqlkeep.Limits{}))
+	assert.ErrorContains(t, errOf(sqlkeep.Limit(r.DB, sqlkeep.Limits{})), "already limited")
+	bare := sql.OpenDB(r.fake)
+	defer bare.Close()
+	assert.ErrorContains(t, errOf(sqlkeep.Limit(bare, sqlkeep.Limits{})), "not ours")
+}
