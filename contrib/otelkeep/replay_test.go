@@ -38,3 +38,20 @@ func TestAReplayThatRunsOutOfTimeGoesOnAtTheNextCollection(t *testing.T) {
 	assert.Equal(t, total, count)
 	assert.InDelta(t, 1000, sum, 1e-6)
 }
+
+func TestRoundingNeverMovesADurationOutOfItsBucket(t *testing.T) {
+	const bound = 100 * time.Microsecond
+	for count := uint64(1); count < 1000; count++ {
+		var above uint64
+		r := replayer{into: histogramFunc{record: func(value float64) {
+			if value > bound.Seconds() {
+				above++
+			}
+		}}}
+		r.catchUp(t.Context(), sqlkeep.Histogram{Buckets: []sqlkeep.Bucket{
+			{Max: bound, Count: count, Sum: time.Duration(count) * bound},
+			{Max: time.Second, Count: count, Sum: time.Duration(count) * (bound + 1)},
+		}})
+		assert.Equal(t, count, above)
+	}
+}
