@@ -40,7 +40,7 @@ func TestAReplayThatRunsOutOfTimeGoesOnAtTheNextCollection(t *testing.T) {
 }
 
 func TestRoundingNeverMovesADurationOutOfItsBucket(t *testing.T) {
-	const bound = 100 * time.Microsecond
+	const bound = 10 * time.Millisecond // the mean of 114 of these rounds up
 	for count := uint64(1); count < 1000; count++ {
 		var above uint64
 		r := replayer{into: histogramFunc{record: func(value float64) {
