@@ -104,11 +104,13 @@ func distinct(ctx context.Context, tb testing.TB, db querier, query string) runn
 	})
 }
 
-// crowd spreads queries over 256 goroutines and 16 connections.
+const crowdConns = 16
+
+// crowd spreads queries over many more goroutines than connections.
 func crowd(ctx context.Context, tb testing.TB, db querier, query string) runner {
-	const goroutines, conns = 256, 16
-	db.SetMaxOpenConns(conns)
-	db.SetMaxIdleConns(conns)
+	const goroutines = 256
+	db.SetMaxOpenConns(crowdConns)
+	db.SetMaxIdleConns(crowdConns)
 	return func(n int) {
 		var wg sync.WaitGroup
 		for i := range goroutines {

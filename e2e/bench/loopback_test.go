@@ -1,0 +1,120 @@
+package bench
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sqlkeep/sqlkeep"
+	"github.com/sqlkeep/sqlkeep/contrib/otelkeep"
+	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
+)
+
+// orders returns a database with a small table, and a look-up by its key.
+func orders(b *testing.B, d servers.Driver) (servers.Target, string) {
+	target := servers.Shared(b, d.Kind).NewDatabase(b)
+	db := d.Open(b, target)
+	for _, statement := range []string{
+		"CREATE TABLE orders (id bigint PRIMARY KEY, total bigint)",
+		"INSERT INTO orders VALUES (7, 100)",
+	} {
+		_, err := db.Exec(statement)
+		require.NoError(b, err)
+	}
+	return target, "SELECT total FROM orders WHERE id = " + d.Placeholder(1)
+}
+
+// A turnTaker hands its contender the same sessions as every other contender
+// gets. Where the kernel has put a session matters more than any wrapper does.
+type turnTaker struct {
+	driver.Connector
+	sessions []driver.Conn
+	taken    atomic.Int32
+}
+
+func (t *turnTaker) Connect(context.Context) (driver.Conn, error) {
+	return t.sessions[t.taken.Add(1)-1], nil
+}
+
+// BenchmarkLoopback reports throughput on real servers, as a share of the bare
+// driver's.
+func BenchmarkLoopback(b *testing.B) {
+	for _, d := range servers.Drivers {
+		for _, path := range []struct {
+			name     string
+			work     workload
+			deadline bool
+			turn     time.Duration
+		}{
+			{"QueryRow", queryRow, false, 2 * time.Millisecond},
+			{"QueryRowWithDeadline", queryRow, true, 2 * time.Millisecond},
+			{"Prepared", prepared, true, 2 * time.Millisecond},
+			{"Transaction", transaction, true, 2 * time.Millisecond},
+			{"Crowd", crowd, true, 60 * time.Millisecond},
+		} {
+			b.Run(d.Name+"/"+path.name, func(b *testing.B) {
+				target, query := orders(b, d)
+				contenders := []contender{bare, otel, defaults, limited}
+				runners := make([]runner, len(contenders))
+				connector, sessions := d.Connector(b, target), make([]driver.Conn, crowdConns)
+				for i := range sessions {
+					var err error
+					sessions[i], err = connector.Connect(b.Context())
+					require.NoError(b, err)
+					defer sessions[i].Close()
+				}
+				for i, c := range contenders {
+					db := c.open(b, &turnTaker{Connector: connector, sessions: sessions})
+					defer db.Close()
+					runners[i] = path.work(routed(b, path.deadline), b, db, query)
+				}
+				results := race(b, path.turn, runners...)
+				b.ReportMetric(results[0].typical()/1000, "bare-µs")
+				for i, c := range contenders[1:] {
+					b.ReportMetric(results[i+1].throughputOf(results[0]), c.name+"/bare")
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkTracedPgx reports throughput with a new trace in every query, as a
+// multiple of otelsql's, and the statements that each leaves on the server.
+func BenchmarkTracedPgx(b *testing.B) {
+	for _, oneIn := range []uint32{1, 10} {
+		b.Run(fmt.Sprintf("sampled=1in%d", oneIn), func(b *testing.B) {
+			target, query := orders(b, servers.PGX)
+			contenders := []contender{otel, configured("sqlkeep", sqlkeep.Config{Traceparent: otelkeep.Traceparent})}
+			dbs, runners := make([]querier, len(contenders)), make([]runner, len(contenders))
+			for i, c := range contenders {
+				dbs[i] = c.open(b, servers.PGX.Connector(b, target))
+				defer dbs[i].Close()
+				ctx := routed(b, false)
+				var total int64
+				var n uint32
+				runners[i] = repeat(b, func() error {
+					n++
+					return dbs[i].QueryRowContext(withSpan(ctx, n, n%oneIn == 0), query, 7).Scan(&total)
+				})
+				runners[i](1000) // fills the caches, as a minute of traffic would
+			}
+			results := race(b, 10*time.Millisecond, runners...)
+			b.ReportMetric(results[1].throughputOf(results[0]), "sqlkeep/otelsql")
+			for i, c := range contenders {
+				var statements float64
+
+				rows, err := dbs[i].QueryContext(context.Background(), "TABLE pg_prepared_statements")
+				require.NoError(b, err)
+				for ; rows.Next(); statements++ {
+				}
+				require.NoError(b, rows.Err())
+				b.ReportMetric(statements-1, c.name+"-statements")
+			}
+		})
+	}
+}
