@@ -26,6 +26,7 @@ type acquisition struct {
 	limiter *limiter
 	shared  bool         // may serve many calls, at once too
 	origin  *acquisition // the shared one, if this keeps one waiter's clock apart
+	head    stack.Head   // of the one call
 
 	started  atomic.Int64 // the pool's clock plus 1, or 0 between calls
 	retrying atomic.Bool  // the next try continues this call
@@ -116,8 +117,10 @@ func (a *acquisition) enqueue() <-chan struct{} {
 	var ctx context.Context
 	ctx, q.cancel = context.WithTimeout(a.Context, a.left())
 	l.waiting.Add(1)
-	// Some waits end without a word to us, as when the opener's dial fails.
-	q.stop = context.AfterFunc(ctx, func() { l.endWait(q) })
+	if a.shared {
+		// Some waits end without a word to us, as when the opener's dial fails.
+		q.stop = context.AfterFunc(ctx, func() { l.endWait(q) })
+	}
 
 	a.queued.Store(true)
 	a.mu.Lock()
@@ -139,9 +142,9 @@ func (a *acquisition) dequeue() *queueing {
 	}
 	q := a.waits[0]
 	a.waits = a.waits[1:]
-	q.stop()
-	a.limiter.endWait(q)
-	if !a.shared {
+	if a.limiter.endWait(q); a.shared {
+		q.stop()
+	} else {
 		q.cancel()
 	}
 	return q

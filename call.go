@@ -34,6 +34,9 @@ func (c *conn) start(ctx context.Context, k *call) error {
 			return err
 		}
 	}
+	if a, ok := ctx.(*acquisition); ok {
+		ctx = a.Context // its work is done, and the driver's calls on it are dear
+	}
 	s, sc := c.s, scopeOf(ctx)
 	if t := s.tx; t != nil {
 		if t.refusal != nil {

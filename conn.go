@@ -62,14 +62,14 @@ func (c *conn) ResetSession(ctx context.Context) error {
 	if sc.stocking {
 		return s.badIfDropped()
 	}
-	if s.wantsStack(sc) {
-		s.pool.resolver.Resolve(&s.trace, runtime.Callers(2, s.trace.Buffer()), leakFrames)
-	} else {
-		s.trace.Clear()
-	}
-	s.owesReset = true
-
 	wait := s.pool.acquisition(ctx)
+	if r := s.pool.resolver; !s.wantsStack(sc) {
+		s.trace.Clear()
+	} else if wait == nil || !r.Adopt(&s.trace, &wait.head, leakFrames) {
+		r.Resolve(&s.trace, runtime.Callers(2, s.trace.Buffer()), leakFrames)
+	}
+
+	s.owesReset = true
 	err := s.take(ctx, sc, wait)
 	switch {
 	case err == nil || ctx.Err() != nil && s.badIfDropped() == nil:

@@ -3,6 +3,9 @@ package sqlkeep
 import (
 	"context"
 	"database/sql"
+	"runtime"
+
+	"github.com/sqlkeep/sqlkeep/internal/stack"
 )
 
 // A DB is a [database/sql.DB] whose methods wait no longer than
@@ -24,8 +27,10 @@ func (db *DB) Context(ctx context.Context) context.Context {
 	return &acquisition{Context: ctx, limiter: db.limiter, shared: true}
 }
 
-func (db *DB) bound(ctx context.Context) *acquisition {
-	return &acquisition{Context: ctx, limiter: db.limiter}
+func (db *DB) bound(ctx context.Context, doing stack.Op) *acquisition {
+	a := &acquisition{Context: ctx, limiter: db.limiter}
+	a.head.Set(runtime.Callers(3, a.head.Buffer()), doing)
+	return a
 }
 
 // GetDBConn returns the embedded DB. GORM looks for this method.
@@ -33,21 +38,21 @@ func (db *DB) GetDBConn() (*sql.DB, error) { return db.DB, nil }
 
 // ExecContext is [database/sql.DB.ExecContext] with the acquire timeout.
 func (db *DB) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	a := db.bound(ctx)
+	a := db.bound(ctx, stack.Direct|stack.Brief)
 	defer a.dequeue()
 	return db.DB.ExecContext(a, query, args...)
 }
 
 // QueryContext is [database/sql.DB.QueryContext] with the acquire timeout.
 func (db *DB) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	a := db.bound(ctx)
+	a := db.bound(ctx, stack.Direct)
 	defer a.dequeue()
 	return db.DB.QueryContext(a, query, args...)
 }
 
 // QueryRowContext is [database/sql.DB.QueryRowContext] with the acquire timeout.
 func (db *DB) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	a := db.bound(ctx)
+	a := db.bound(ctx, stack.Direct)
 	defer a.dequeue()
 	return db.DB.QueryRowContext(a, query, args...)
 }
@@ -55,28 +60,28 @@ func (db *DB) QueryRowContext(ctx context.Context, query string, args ...any) *s
 // PrepareContext is [database/sql.DB.PrepareContext] with the acquire timeout.
 // The statement's own calls need [DB.Context].
 func (db *DB) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
-	a := db.bound(ctx)
+	a := db.bound(ctx, 0)
 	defer a.dequeue()
 	return db.DB.PrepareContext(a, query)
 }
 
 // PingContext is [database/sql.DB.PingContext] with the acquire timeout.
 func (db *DB) PingContext(ctx context.Context) error {
-	a := db.bound(ctx)
+	a := db.bound(ctx, stack.Brief)
 	defer a.dequeue()
 	return db.DB.PingContext(a)
 }
 
 // BeginTx is [database/sql.DB.BeginTx] with the acquire timeout.
 func (db *DB) BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error) {
-	a := db.bound(ctx)
+	a := db.bound(ctx, stack.Begin)
 	defer a.dequeue()
 	return db.DB.BeginTx(a, opts)
 }
 
 // Conn is [database/sql.DB.Conn] with the acquire timeout.
 func (db *DB) Conn(ctx context.Context) (*sql.Conn, error) {
-	a := db.bound(ctx)
+	a := db.bound(ctx, stack.Conn)
 	defer a.dequeue()
 	return db.DB.Conn(a)
 }

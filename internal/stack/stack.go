@@ -42,10 +42,10 @@ func (t *Trace) Buffer() []uintptr {
 // Unwinding is most of what a query costs us, so the buffer follows the deepest
 // of the recent stacks: it grows at once and shrinks after a whole window.
 func (r *Resolver) Resolve(t *Trace, n, want int) {
-	needed := r.scan(t, n, want)
+	needed := r.scan(t, n, want, 0)
 	if needed == 0 && n == t.depth {
 		n = runtime.Callers(2, t.pcs[:])
-		needed = r.scan(t, n, want)
+		needed = r.scan(t, n, want, 0)
 	}
 	if needed == 0 {
 		needed = min(n+1, maxDepth) // one more shows that the stack has ended
@@ -61,10 +61,31 @@ func (r *Resolver) Capture(t *Trace, want int) {
 	r.Resolve(t, runtime.Callers(2, t.Buffer()), want)
 }
 
+// A Head is the top of a stack, captured before database/sql has added the
+// frames that make up half of a Trace.
+type Head struct {
+	doing Op
+	n     uint8
+	pcs   [6]uintptr
+}
+
+// Buffer returns the slice for runtime.Callers to fill before Set.
+func (h *Head) Buffer() []uintptr { return h.pcs[:] }
+
+// Set records that Buffer has n frames, from which database/sql is called to do
+// the given things.
+func (h *Head) Set(n int, doing Op) { h.n, h.doing = uint8(n), inSQL|Taking|doing }
+
+// Adopt makes t from h, and reports whether h reaches far enough for that.
+func (r *Resolver) Adopt(t *Trace, h *Head, want int) bool {
+	n := copy(t.pcs[:], h.pcs[:h.n])
+	return n > 0 && (r.scan(t, n, want, h.doing) > 0 || n < len(h.pcs))
+}
+
 // scan returns how many frames it takes to include want of the application's,
 // or 0 if the n at hand are too few.
-func (r *Resolver) scan(t *Trace, n, want int) int {
-	t.Caller, t.Doing, t.first, t.n = nil, 0, n, n
+func (r *Resolver) scan(t *Trace, n, want int, doing Op) int {
+	t.Caller, t.Doing, t.first, t.n = nil, doing, n, n
 	found := 0
 	for i, pc := range t.pcs[:n] {
 		f := r.frame(pc)
