@@ -210,6 +210,9 @@ func (c *conn) IsValid() bool {
 	} else {
 		s.whileIdle(s.dropIfBroken)
 	}
+	if s.hasOpen() { // no return: a wrapper above is only asking
+		return s.badIfDropped() == nil
+	}
 	return s.release()
 }
 

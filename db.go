@@ -3,6 +3,7 @@ package sqlkeep
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"runtime"
 
 	"github.com/sqlkeep/sqlkeep/internal/stack"
@@ -83,7 +84,21 @@ func (db *DB) BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
 func (db *DB) Conn(ctx context.Context) (*sql.Conn, error) {
 	a := db.bound(ctx, stack.Conn)
 	defer a.dequeue()
-	return db.DB.Conn(a)
+	c, err := db.DB.Conn(a)
+	if err != nil || a.holding.Load() {
+		return c, err
+	}
+	// It came from the opener goroutine, so the driver has not seen it borrowed.
+	if err := c.Raw(func(outermost any) error {
+		if ours, ok := layerOf[*conn](outermost.(driver.Conn)); ok && !ours.s.ready {
+			return ours.finishBorrow(a)
+		}
+		return nil
+	}); err != nil {
+		_ = c.Close()
+		return nil, err
+	}
+	return c, nil
 }
 
 // Exec is [DB.ExecContext] with the background context.

@@ -71,6 +71,17 @@ func TestValidation(t *testing.T) {
 		assert.Equal(t, 1, fake.Count(fakedb.Close))
 	})
 
+	bubble(t, "IsValid during a transaction is no return", func(t *testing.T) {
+		fake := &fakedb.DB{}
+		c := must(wrap(t, fake, sqlkeep.Config{KeepAlive: time.Second, LeakThreshold: sqlkeep.Off}).Connect(t.Context()))
+		defer c.Close()
+		tx := must(c.(driver.ConnBeginTx).BeginTx(t.Context(), driver.TxOptions{}))
+		require.True(t, c.(driver.Validator).IsValid())
+		pass(time.Minute)
+		assert.Zero(t, fake.Count(fakedb.Ping))
+		assert.NoError(t, tx.Commit())
+	})
+
 	bubble(t, "one failure makes the siblings suspect", func(t *testing.T) {
 		r := open(t, sqlkeep.Config{})
 		r.warm(3)

@@ -157,6 +157,18 @@ func TestLimit(t *testing.T) {
 		assert.ErrorIs(t, errOf(db.Exec("UPDATE t")), sqlkeep.ErrAcquireTimeout)
 	})
 
+	bubble(t, "a Conn that the pool opened in the background is checked and seen at once", func(t *testing.T) {
+		r, db := limitToOne(t)
+		r.fake.On(failing(errServer, r.openInBackground(), fakedb.Ping))
+		line, c := here(), must(db.Conn(t.Context()))
+		defer c.Close()
+		holders := sqlkeep.PoolOf(r.DB).Holders()
+		require.Len(t, holders, 1)
+		assert.Equal(t, []string{"Conn", line}, []string{holders[0].Kind, holders[0].File})
+		assert.EqualValues(t, 1, r.stats().Wait.Count)
+		assert.EqualValues(t, 1, r.stats().Closed["validation"])
+	})
+
 	bubble(t, "the pool has a fixed size", func(t *testing.T) {
 		r, db := limit(t, sqlkeep.Limits{})
 		r.fake.On(slow(time.Second, fakedb.Exec))

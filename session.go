@@ -88,6 +88,9 @@ func newSession(p *pool, inner driver.Conn) *session {
 	} else {
 		s.info = drivers.Inspect(bottom)
 	}
+	if s.own.Pinger == nil && s.info.Socket != nil { // a wrapper in between hides it
+		s.own.Pinger, _ = bottom.(driver.Pinger)
+	}
 	s.policy = newPolicy(s, now)
 	return s
 }

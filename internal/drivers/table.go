@@ -81,7 +81,8 @@ type Info struct {
 	// Cache is nil unless the driver caches statements by their text.
 	Cache *StatementCache
 
-	closed interface{ IsClosed() bool }
+	validator driver.Validator
+	closed    interface{ IsClosed() bool }
 }
 
 // Inspect looks at a connection that nothing else is using yet.
@@ -91,6 +92,7 @@ func Inspect(c driver.Conn) Info {
 	if traits.socket == nil {
 		return info
 	}
+	info.validator, _ = c.(driver.Validator)
 	v := reflect.ValueOf(c)
 	if nc, ok := field[netConn](v, traits.socket...); ok {
 		info.Socket = newSocket(nc)
@@ -101,9 +103,11 @@ func Inspect(c driver.Conn) Info {
 	return info
 }
 
-// Closed reports whether a driver without driver.Validator has given the
-// connection up.
-func (i *Info) Closed() bool { return i.closed != nil && i.closed.IsClosed() }
+// Closed reports whether a network driver has given the connection up, whatever
+// the wrappers above it pass on.
+func (i *Info) Closed() bool {
+	return i.validator != nil && !i.validator.IsValid() || i.closed != nil && i.closed.IsClosed()
+}
 
 // Release is the last step before the driver's Close.
 func (i *Info) Release(p driver.Pinger) {
