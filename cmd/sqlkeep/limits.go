@@ -21,7 +21,7 @@ type limits struct {
 func limitsFor(mib int) limits {
 	total := mib << 20
 	return limits{
-		entry:      total / 8 * 3,
+		entry:      total / 16 * 5,
 		zstdWindow: total / 8,
 		groups:     tally.Limits{Groups: 10_000 * mib / minMemory, Bytes: total / 16 * 3},
 		runtime:    int64(total) - 20<<20,
@@ -34,7 +34,7 @@ func withRemedy(err error) error {
 	case errors.Is(err, tally.ErrTooManyGroups):
 		return fmt.Errorf("%w; group --by tags with fewer values, add a filter, or raise --memory", err)
 	case errors.Is(err, dblog.ErrEntryTooLong):
-		return fmt.Errorf("%w; raise --memory, of which an entry may take three eighths", err)
+		return fmt.Errorf("%w; raise --memory, of which an entry may take five sixteenths", err)
 	case errors.Is(err, input.ErrWindowTooLarge):
 		return fmt.Errorf("%w; pipe the file through zstd -dc --long=31, or raise --memory", err)
 	}

@@ -13,7 +13,7 @@ import (
 // reading is one pass over the files.
 type reading struct {
 	stdin    io.Reader
-	limits   limits
+	opener   *input.Opener
 	logs     *dblog.Reader
 	progress *progress
 	warnings []string
@@ -59,11 +59,10 @@ func (r *reading) readFile(name string) error {
 }
 
 func (r *reading) read(name string, file io.Reader) error {
-	text, err := input.Open(io.TeeReader(file, r.progress), r.limits.zstdWindow)
+	text, err := r.opener.Open(io.TeeReader(file, r.progress))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	defer text.Close()
 	err = r.logs.Read(text)
 	if damage := text.Damage(); damage != nil {
 		r.warnings = append(r.warnings,

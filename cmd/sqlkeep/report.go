@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/dblog"
+	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/input"
 	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/render"
 	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/tally"
 )
@@ -35,10 +36,14 @@ func (c *reportCommand) run(std streams) error {
 	if err != nil {
 		return err
 	}
+	opener, err := input.NewOpener(lim.zstdWindow)
+	if err != nil {
+		return err
+	}
 	grouping := startRelay(groups.Add)
 	job := reading{
 		stdin:  std.in,
-		limits: lim,
+		opener: opener,
 		logs: dblog.NewReader(dblog.Options{
 			MaxEntry: lim.entry,
 			Zone:     c.zone,
@@ -46,8 +51,11 @@ func (c *reportCommand) run(std streams) error {
 		}, grouping.add),
 	}
 	readErr := job.readAll(c.Files, std.err)
+	opener.Close()
 	err = cmp.Or(grouping.finish(), readErr)
 	warnings := job.warnings
+	// Writing many groups needs the room that the reading has left.
+	debug.FreeOSMemory()
 	report := groups.Report()
 	if err == nil {
 		warnings = append(warnings, hints(report)...)

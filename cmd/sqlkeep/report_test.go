@@ -106,7 +106,8 @@ func TestFilesOfAnyFormatAndPackingAddUp(t *testing.T) {
 	counts, warnings := countsByRoute(t, compress(t, "zstd", logtest.Slow(1, 1, sql)),
 		save(t, member+member), "-", save(t, "\ufeff"+logtest.Statements["jsonlog"](1, sql)), save(t, utf16))
 	assert.Equal(t, map[string]int{"a": 5}, counts)
-	assert.Empty(t, warnings)
+	assert.Equal(t, 1, strings.Count(warnings, "\n"))
+	assert.Contains(t, warnings, "more than once")
 }
 
 func TestTruncatedCompressedDataGivesWhatCanBeRead(t *testing.T) {
@@ -148,8 +149,9 @@ func TestFilters(t *testing.T) {
 		log += logtest.Stderr(logtest.Entry{After: time.Duration(i) * time.Hour, Message: logtest.Timed(1, "statement", "/*"+tags+"*/")})
 	}
 	for args, want := range map[string]string{
-		"--tag=team=x":   "ac",
-		"--tag=team=y,z": "b",
+		"--tag=team=x":       "ac",
+		"--tag=team=y,z":     "b",
+		"--tag=traceparent=": "ab",
 		"--tag=team=x|--tag=route=a|--tag=route=b":          "a",
 		"--trace=" + trace:                                  "c",
 		"--trace=00-" + trace + "-1111111111111111-00":      "c",
@@ -231,7 +233,7 @@ func TestMoreMemoryRaisesTheLimits(t *testing.T) {
 	}
 	for want, log := range map[string]string{
 		"more than 10000": groups.String(),
-		"exceeds 24 MiB":  stderrEntry(1, strings.Repeat("x", 24<<20)),
+		"exceeds 20 MiB":  stderrEntry(1, strings.Repeat("x", 20<<20)),
 	} {
 		r := report(log)
 		assert.Equal(t, exitFailure, r.code)

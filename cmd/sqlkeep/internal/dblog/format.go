@@ -2,6 +2,7 @@ package dblog
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 )
 
@@ -10,6 +11,8 @@ type format struct {
 	name string
 	// remedy says how to make the server log durations.
 	remedy string
+	// postgres marks the formats that one server can write side by side.
+	postgres bool
 	// opens reports whether a line can only be the first of an entry.
 	opens func(line []byte) bool
 	// read handles the entry that opens data and returns its length. It returns
@@ -24,13 +27,13 @@ const (
 )
 
 var (
-	stderrFormat = format{"PostgreSQL stderr log", postgresRemedy, opensStderr, (*Reader).readStderr}
+	stderrFormat = format{"PostgreSQL stderr log", postgresRemedy, true, opensStderr, (*Reader).readStderr}
 	// strictFormats have first lines that no line of a stderr log resembles,
 	// since that indents all text that a client can choose.
 	strictFormats = []format{
-		{"PostgreSQL jsonlog", postgresRemedy, opensJSON, (*Reader).readJSON},
-		{"PostgreSQL csvlog", postgresRemedy, opensCSV, (*Reader).readCSV},
-		{"MySQL log", mysqlRemedy, opensMySQL, (*Reader).readMySQL},
+		{"PostgreSQL jsonlog", postgresRemedy, true, opensJSON, (*Reader).readJSON},
+		{"PostgreSQL csvlog", postgresRemedy, true, opensCSV, (*Reader).readCSV},
+		{"MySQL log", mysqlRemedy, false, opensMySQL, (*Reader).readMySQL},
 	}
 )
 
@@ -46,11 +49,11 @@ func detect(w *window) (*format, error) {
 		if !w.eof && !w.full() {
 			lines = lines[:bytes.LastIndexByte(lines, '\n')+1]
 		}
-		if match := reseparated.FindSubmatch(head(lines)); match != nil {
-			return nil, fmt.Errorf("%w: a csvlog with %q between its fields; pass the file as the server wrote it",
-				ErrUnknownFormat, match[1])
+		f, start := firstEntry(lines)
+		if change := alteration(lines, f, start); change != "" {
+			return nil, fmt.Errorf("%w: %s; pass the file as the server wrote it", ErrUnknownFormat, change)
 		}
-		if f, start := firstEntry(lines); f != nil {
+		if f != nil {
 			w.advance(start)
 			return f, nil
 		}
@@ -67,6 +70,21 @@ func detect(w *window) (*format, error) {
 	return nil, fmt.Errorf("%w, starting %q: pass a PostgreSQL log (log_destination stderr, csvlog or jsonlog; "+
 		"lc_messages in English or C) or a MySQL slow log (slow_query_log = ON, log_output = FILE), "+
 		"plain or compressed with gzip or zstd", ErrUnknownFormat, first)
+}
+
+// alteration says what another program has done to a log that would be misread,
+// or returns "". It takes the lines and what firstEntry made of them.
+func alteration(lines []byte, f *format, start int) string {
+	if bytes.IndexByte(lines, '\n') < 0 && bytes.IndexByte(bytes.TrimSpace(lines), '\r') >= 0 {
+		return "its lines end in a bare CR, not in LF or CRLF"
+	}
+	if match := reseparated.FindSubmatch(head(lines)); match != nil {
+		return fmt.Sprintf("a csvlog with %q between its fields", match[1])
+	}
+	if line := lines[start : start+lineLen(lines[start:], true)]; f == &stderrFormat && line[0] == '{' && json.Valid(line) {
+		return "a stderr log with each line wrapped in JSON, as Docker stores it"
+	}
+	return ""
 }
 
 // head returns the start of the first line that is not blank.

@@ -35,7 +35,7 @@ func opensHeader(text []byte) bool {
 
 // opensBanner recognises the first of the lines that a server writes on opening the log.
 func opensBanner(line []byte) bool {
-	return bytes.HasSuffix(bytes.TrimSpace(line), []byte(". started with:")) && line[0] != '\t' &&
+	return bytes.HasSuffix(bytes.TrimSpace(line), []byte(". started with:")) && !holdsTab(line) &&
 		bytes.Contains(line, []byte(", Version: "))
 }
 
@@ -115,6 +115,8 @@ func (r *Reader) joinCommands(key pendingKey, sql []byte, e *Execution) {
 // parseHeader reads the "#" lines that open data and returns their length, or 0
 // if more data is needed.
 func parseHeader(data []byte, final bool) (h mysqlHeader, n int) {
+	// MariaDB's warnings quote values as they are, line ends included.
+	inWarnings := false
 	for n < len(data) {
 		rest := data[n:]
 		length := lineLen(rest, final)
@@ -122,6 +124,10 @@ func parseHeader(data []byte, final bool) (h mysqlHeader, n int) {
 			return h, 0
 		}
 		line := bytes.TrimSpace(rest[:length])
+		if inWarnings = string(line) == "# Warnings" || inWarnings && !opensSettings(line); inWarnings {
+			n += length
+			continue
+		}
 		if len(line) > 0 && (line[0] != '#' || hasPrefix(line, commandLine) || h.measured && opensHeader(line)) {
 			return h, n
 		}
@@ -161,7 +167,7 @@ func cutPreamble(text []byte) (sql []byte, at time.Time) {
 		text = bytes.TrimSpace(rest)
 		line, rest, _ = bytes.Cut(text, []byte{'\n'})
 	}
-	if hasPrefix(line, "SET timestamp=") || hasPrefix(line, "SET insert_id=") || hasPrefix(line, "SET last_insert_id=") {
+	if opensSettings(line) {
 		_, value, _ := bytes.Cut(line, []byte("timestamp="))
 		if epoch, _, ok := cutEpoch(value); ok {
 			at = epoch
@@ -169,4 +175,9 @@ func cutPreamble(text []byte) (sql []byte, at time.Time) {
 		text = bytes.TrimSpace(rest)
 	}
 	return bytes.TrimSuffix(text, []byte{';'}), at
+}
+
+// opensSettings recognises the last line that the server puts before a statement.
+func opensSettings(line []byte) bool {
+	return hasPrefix(line, "SET timestamp=") || hasPrefix(line, "SET insert_id=") || hasPrefix(line, "SET last_insert_id=")
 }

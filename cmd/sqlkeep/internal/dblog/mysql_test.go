@@ -21,7 +21,7 @@ func TestAPreparedStatementCountsOnce(t *testing.T) {
 
 func TestAnUnclosedQuoteSwallowsNoLaterEntry(t *testing.T) {
 	for _, broken := range []string{"SELECT 'abc", `SELECT "abc`, "SELECT `abc", "SELECT /* abc", `SELECT 'a\'`} {
-		for _, next := range []string{"SELECT 2", "/*route='%2Fa'*/ SELECT 'b'", "SELECT 'abc"} {
+		for _, next := range []string{"SELECT 2", "/*route='%2Fa'*/ SELECT 'b'", "SELECT 'abc", "SELECT '#fff'"} {
 			o := read(t, logtest.Slow(1, 1, broken)+logtest.Slow(1, 2, next)+logtest.Slow(1, 3, "SELECT 3"))
 			assert.Equal(t, []string{"1ms " + broken, "2ms " + next, "3ms SELECT 3"}, o.runs)
 		}
@@ -53,4 +53,13 @@ func TestAnOverflowedQueryTimeIsLeftOut(t *testing.T) {
 	o := read(t, bad+logtest.Slow(1, 2, "B"))
 	assert.Equal(t, []string{"2ms B"}, o.runs)
 	assert.Equal(t, []string{"entries left out as cut off or damaged: 1"}, o.warnings)
+}
+
+func TestAWarningOfSeveralLinesIsNoPartOfTheStatement(t *testing.T) {
+	const value = "'y\n# Query_time: 9.0\nz/*route:forged*/'"
+	const sql = "SELECT CAST(" + value + " AS int)"
+	warned := strings.Replace(logtest.Slow(1, 1, sql), "SET timestamp",
+		"# Warnings\n# Warning 1292 Truncated incorrect INTEGER value: "+value+"\nuse `d`;\nSET timestamp", 1)
+	assert.Equal(t, outcome{runs: []string{"1ms " + sql, "2ms B"}, times: []time.Time{logtest.Start, logtest.Start}},
+		read(t, warned+logtest.Slow(1, 2, "B")))
 }

@@ -16,8 +16,8 @@ const maxCommentOverrun = 64 << 10
 //
 // The slow log escapes nothing, so a header may be text inside a string. But it
 // also holds statements that failed on an unclosed quote. After one of those,
-// what seems to close the string really opens another, and so runs into a word
-// or a percent sign; then the first header was a true one.
+// what seems to close the string really opens another, and so runs into a word,
+// a percent sign or a hash; then the first header was a true one.
 func statementLen(data []byte, final bool) (n int, ok bool) {
 	first := nextHeader(data, 0)
 	for from, end := 0, first; ; end = nextHeader(data, from) {
@@ -43,7 +43,7 @@ func closesSoundly(data []byte, span sqltext.Span) bool {
 	if span.Kind == sqltext.BlockComment {
 		return !bytes.Contains(data[span.Start+2:span.End], []byte("/*"))
 	}
-	return span.End == len(data) || !sqltext.IsWordByte(data[span.End]) && data[span.End] != '%'
+	return span.End == len(data) || !sqltext.IsWordByte(data[span.End]) && data[span.End] != '%' && data[span.End] != '#'
 }
 
 // nextHeader returns the offset of the next line that looks like the start of

@@ -12,7 +12,6 @@ const (
 	// maxPendingBytes holds some 6,000 ordinary statements in flight.
 	maxPendingBytes = 3 << 20
 	pendingOverhead = 256
-	maxSpare        = 64
 	// maxGap is how long after one step the next may start, and still be taken
 	// for the same execution in a log that leaves fast steps out.
 	maxGap = 10 * time.Second
@@ -61,6 +60,8 @@ type pending struct {
 	order uint64
 }
 
+func (p *pending) size() int { return pendingOverhead + p.Statement.Size() }
+
 // near reports whether a step logged at a time can be the next one of p.
 func (p *pending) near(step *Execution) bool {
 	return p.At.IsZero() || step.At.IsZero() || step.At.Sub(p.At)-step.Elapsed <= maxGap
@@ -73,7 +74,10 @@ type pendingSet struct {
 	evict func(*pending)
 	bytes int
 	added uint64
-	spare []*pending
+	// spare holds removed ones for reuse, in the room that byKey leaves. Garbage
+	// would let the heap overshoot its limit while the collector lags.
+	spare      []*pending
+	spareBytes int
 }
 
 // add stores a copy of e under a key that is not in use.
@@ -85,6 +89,7 @@ func (s *pendingSet) add(key pendingKey, st stage, e *Execution) *pending {
 	var p *pending
 	if n := len(s.spare); n > 0 {
 		p, s.spare = s.spare[n-1], s.spare[:n-1]
+		s.spareBytes -= p.size()
 	} else {
 		p = new(pending)
 	}
@@ -92,15 +97,16 @@ func (s *pendingSet) add(key pendingKey, st stage, e *Execution) *pending {
 	p.CopyFrom(e)
 	p.stage, p.earlier, p.lines, p.key, p.order = st, 0, 0, key, s.added
 	s.byKey[key] = p
-	s.bytes += pendingOverhead + p.Statement.Size()
+	s.bytes += p.size()
 	return p
 }
 
 // remove forgets p, which stays valid until the next add.
 func (s *pendingSet) remove(p *pending) {
 	delete(s.byKey, p.key)
-	s.bytes -= pendingOverhead + p.Statement.Size()
-	if len(s.spare) < maxSpare {
+	s.bytes -= p.size()
+	if s.bytes+s.spareBytes < maxPendingBytes {
+		s.spareBytes += p.size()
 		s.spare = append(s.spare, p)
 	}
 }

@@ -16,6 +16,12 @@ type postgresState struct {
 	splitsLines bool
 	// guessed counts durations paired with a statement of an unknown session.
 	guessed int
+	// tabFreePrefix is set once this log has a statement whose prefix has no tab.
+	tabFreePrefix bool
+	// displaced counts continuation lines whose tab does not open the line.
+	displaced int
+	// formats holds those of the logs that had durations.
+	formats []*format
 }
 
 // step is what a message says the server did.

@@ -176,3 +176,35 @@ func TestUnfinishedExecutionsAreBoundedAndNotLost(t *testing.T) {
 	assert.Equal(t, sessions, seen)
 	assert.Zero(t, r.pending.bytes)
 }
+
+func TestTextAheadOfEveryLineMakesNoEntryOfAString(t *testing.T) {
+	log := logtest.Format(logtest.Stderr).Log(timed(1, 1, "statement", forgery()), timed(1, 2, "statement", "B"))
+	for lead, tab := range map[string]string{"db-1  | ": "\t", "Apr  2 14:55:51 db postgres[1]: [5-1] ": "#011"} {
+		var collected strings.Builder
+		for line := range strings.Lines(log) {
+			collected.WriteString(lead + strings.ReplaceAll(line, "\t", tab))
+		}
+		o := read(t, collected.String())
+		assert.Equal(t, []string{"1ms SELECT '", "2ms B"}, o.runs)
+		assert.Contains(t, strings.Join(o.warnings, "\n"), "syslog or Docker")
+	}
+}
+
+func TestAPrefixMayHoldTabs(t *testing.T) {
+	const entry = "[1] app\tshop\tLOG:  duration: 1.000 ms  statement: A\n"
+	o := read(t, "[2] LOG:  checkpoint starting: time\n"+entry+entry)
+	assert.Len(t, o.runs, 2)
+	assert.Empty(t, o.warnings)
+}
+
+func TestAStderrLogInsideJSONIsRefused(t *testing.T) {
+	_, err := tryRead(testOptions, fmt.Sprintf(`{"log":%q,"stream":"stderr"}`, logtest.Stderr(timed(1, 1, "statement", "A"))))
+	require.ErrorIs(t, err, ErrUnknownFormat)
+	assert.ErrorContains(t, err, "wrapped in JSON")
+}
+
+func TestOneServersLogInTwoFormatsWarns(t *testing.T) {
+	e := timed(1, 1, "statement", "A")
+	assert.Contains(t, strings.Join(read(t, logtest.Stderr(e), logtest.CSV(e)).warnings, "\n"), "more than once")
+	assert.Empty(t, read(t, logtest.CSV(e), logtest.CSV(e), logtest.Slow(1, 1, "A")).warnings)
+}

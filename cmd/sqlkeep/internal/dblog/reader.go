@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/sqltext"
@@ -88,7 +89,8 @@ func (r *Reader) Read(log io.Reader) error {
 	if err != nil {
 		return err
 	}
-	before := r.timed
+	timed, damaged := r.timed, r.damaged
+	r.postgres.tabFreePrefix = false
 	for r.err == nil && (len(w.data) > 0 || !w.eof) {
 		n := 0
 		if len(w.data) > 0 {
@@ -103,10 +105,18 @@ func (r *Reader) Read(log io.Reader) error {
 			w.advance(n)
 		}
 	}
-	if r.err == nil && r.timed == before {
+	switch {
+	case r.err != nil:
+		return r.err
+	case r.timed == timed && r.damaged > damaged:
+		return fmt.Errorf("%w in this %s (entries cut off or damaged: %d): pass the file as the server wrote it, or %s",
+			ErrNoDurations, f.name, r.damaged-damaged, f.remedy)
+	case r.timed == timed:
 		return fmt.Errorf("%w in this %s: %s", ErrNoDurations, f.name, f.remedy)
+	case f.postgres && !slices.Contains(r.postgres.formats, f):
+		r.postgres.formats = append(r.postgres.formats, f)
 	}
-	return r.err
+	return nil
 }
 
 // Finish passes on the executions whose last line never came, and returns
@@ -121,10 +131,15 @@ func (r *Reader) Finish() (warnings []string, err error) {
 		{r.untimed, "statements left out for lack of a duration: %d; set log_duration = on to time all that log_statement logs"},
 		{r.textless, "durations left out for lack of a statement: %d; log_min_duration_statement, without log_duration, puts both on one line"},
 		{r.postgres.guessed, "durations matched to statements by order alone: %d; add [%%p] to log_line_prefix to tell sessions apart"},
+		{r.postgres.displaced, "lines of statements left out, with any tags in them, for text that syslog or Docker put in front: %d; pass the log as the server wrote it"},
 	} {
 		if w.count > 0 {
 			warnings = append(warnings, fmt.Sprintf(w.format, w.count))
 		}
+	}
+	if len(r.postgres.formats) > 1 {
+		warnings = append(warnings, "the PostgreSQL logs differ in format; if a server wrote them side by side, "+
+			"its statements are counted more than once: pass the files of one log_destination")
 	}
 	return warnings, r.err
 }

@@ -186,3 +186,21 @@ func TestFailuresOfTheSourceAndTheSinkEndTheReading(t *testing.T) {
 	require.ErrorIs(t, NewReader(testOptions, sink).Read(strings.NewReader(log)), failure)
 	assert.Equal(t, 1, calls)
 }
+
+func TestBareCRLineEndsAreNamedAsTheCause(t *testing.T) {
+	eachFormat(t, func(t *testing.T, entry logtest.Statement) {
+		log := entry(1, "SELECT\r1")
+		assert.Len(t, read(t, log).runs, 1)
+		for _, entries := range []int{2, 2 * testOptions.MaxEntry / len(log)} {
+			_, err := tryRead(testOptions, strings.ReplaceAll(strings.Repeat(log, entries), "\n", "\r"))
+			require.ErrorIs(t, err, ErrUnknownFormat)
+			assert.ErrorContains(t, err, "bare CR")
+		}
+	})
+}
+
+func TestDamageIsNotBlamedOnTheServersSettings(t *testing.T) {
+	_, err := tryRead(testOptions, `{"level":"info","record":{"error_severity":"LOG","message":"duration: 1.000 ms  statement: A"}}`)
+	require.ErrorIs(t, err, ErrNoDurations)
+	assert.ErrorContains(t, err, "entries cut off or damaged: 1")
+}

@@ -23,10 +23,19 @@ func (r *Reader) readStderr(data []byte, final bool) int {
 		return 0
 	}
 	prefix, severity, start := cutSeverity(data[:first])
+	if severity == nil {
+		prefix = data[:first]
+	}
+	tabbed := holdsTab(prefix)
+	if tabbed && r.postgres.tabFreePrefix {
+		r.postgres.displaced++
+		return n
+	}
 	text := data[start:n]
 	// log_error_verbosity = verbose puts the SQLSTATE first.
 	text, _ = cutPrefix(text, "00000: ")
 	if m, ok := r.parseMessage(severity, text); ok {
+		r.postgres.tabFreePrefix = !tabbed
 		if n > first {
 			m.sql = replaceInPlace(m.sql, "\n\t")
 		}
@@ -35,6 +44,12 @@ func (r *Reader) readStderr(data []byte, final bool) int {
 		r.handle(&m, session, at, err)
 	}
 	return n
+}
+
+// holdsTab finds the mark of a continuation line behind what a collector put in
+// front of it. rsyslog writes a tab in octal.
+func holdsTab(text []byte) bool {
+	return bytes.IndexByte(text, '\t') >= 0 || bytes.Contains(text, []byte("#011"))
 }
 
 func continues(c byte) bool { return c == '\t' || c == '\n' || c == '\r' }

@@ -25,28 +25,45 @@ type Text struct {
 	source decompressed
 }
 
-// Open returns the text of file. maxWindow bounds the history, in bytes, that
-// zstd data may ask for. Closing the Text does not close file.
-func Open(file io.Reader, maxWindow int) (*Text, error) {
+// Opener opens one file after another. They share a zstd decoder, so that two of
+// its windows are never in memory at once.
+type Opener struct {
+	zstd      *zstd.Decoder
+	maxWindow int
+}
+
+// NewOpener returns an Opener that lets zstd data ask for maxWindow bytes of
+// history. The caller closes it.
+func NewOpener(maxWindow int) (*Opener, error) {
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(maxWindow)))
+	if err != nil {
+		return nil, err
+	}
+	return &Opener{zstd: decoder, maxWindow: maxWindow}, nil
+}
+
+// Close frees the decoder, and closes no file.
+func (o *Opener) Close() { o.zstd.Close() }
+
+// Open returns the text of file, which is valid until the next call.
+func (o *Opener) Open(file io.Reader) (*Text, error) {
 	buffered := bufio.NewReaderSize(file, 64<<10)
 	magic, err := buffered.Peek(4)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	t := &Text{source: decompressed{ReadCloser: io.NopCloser(buffered), maxWindow: maxWindow}}
+	t := &Text{source: decompressed{Reader: buffered, maxWindow: o.maxWindow}}
 	switch {
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		if t.source.ReadCloser, err = gzip.NewReader(buffered); err != nil {
+		if t.source.Reader, err = gzip.NewReader(buffered); err != nil {
 			return nil, fmt.Errorf("the gzip header is damaged (%w): copy the file again", err)
 		}
 	// pzstd opens with a skippable frame.
 	case string(magic) == "\x28\xb5\x2f\xfd" || string(magic) == "\x50\x2a\x4d\x18":
-		decoder, err := zstd.NewReader(buffered,
-			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(maxWindow)))
-		if err != nil {
+		if err := o.zstd.Reset(buffered); err != nil {
 			return nil, err
 		}
-		t.source.ReadCloser = decoder.IOReadCloser()
+		t.source.Reader = o.zstd
 	}
 	t.Reader = transform.NewReader(&t.source, unicode.BOMOverride(transform.Nop))
 	return t, nil
@@ -55,17 +72,14 @@ func Open(file io.Reader, maxWindow int) (*Text, error) {
 // Damage returns why the text ended early, or nil if it did not.
 func (t *Text) Damage() error { return t.source.damage }
 
-// Close frees the decompressor, whose only complaint would repeat Damage.
-func (t *Text) Close() { _ = t.source.Close() }
-
 type decompressed struct {
-	io.ReadCloser
+	io.Reader
 	maxWindow int
 	damage    error
 }
 
 func (d *decompressed) Read(p []byte) (int, error) {
-	n, err := d.ReadCloser.Read(p)
+	n, err := d.Reader.Read(p)
 	if err == nil || errors.Is(err, io.EOF) {
 		return n, err
 	}

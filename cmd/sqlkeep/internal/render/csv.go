@@ -3,8 +3,8 @@ package render
 import (
 	"encoding/csv"
 	"io"
+	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/tally"
 )
@@ -40,11 +40,9 @@ func cells(texts []string) []string {
 	return row
 }
 
+// formula matches the start of one. Where the comma is the decimal sign, a
+// spreadsheet also starts a cell at each semicolon.
+var formula = regexp.MustCompile(`(^|;)([\pZ"]*[-=+@＝＋－＠])`)
+
 // cell puts an apostrophe before text that a spreadsheet would run as a formula.
-func cell(text string) string {
-	text = Printable(text)
-	if strings.IndexAny(strings.TrimSpace(text), "=+-@＝＋－＠") == 0 {
-		return "'" + text
-	}
-	return text
-}
+func cell(text string) string { return formula.ReplaceAllString(Printable(text), "$1'$2") }

@@ -87,6 +87,7 @@ func TestControlCharactersNeverReachTheOutput(t *testing.T) {
 func TestFormulasStayTextInCSV(t *testing.T) {
 	for text, want := range map[string]string{
 		"=1+1": "'=1+1", "+1": "'+1", "-- a": "'-- a", "@SUM(A1)": "'@SUM(A1)", " =1": "' =1", "\t=1": `\t=1`, "a=1": "a=1",
+		"a;=1;@b": "a;'=1;'@b", `a;"=1"`: `a;'"=1"`, "a; b=1": "a; b=1",
 	} {
 		records, err := csv.NewReader(strings.NewReader(written(t, CSV, Options{}, "/*route='"+url.QueryEscape(text)+"'*/", text))).ReadAll()
 		require.NoError(t, err)

@@ -64,7 +64,7 @@ func (d Dialect) spanAt(sql []byte, i int) Span {
 	case bytes.HasPrefix(rest, commentOpen):
 		kind, length = BlockComment, d.blockCommentLen(rest)
 	case d.opensLineComment(rest):
-		kind, length = LineComment, bytes.IndexByte(rest, '\n')
+		kind, length = LineComment, d.lineCommentLen(rest)
 	}
 	switch {
 	case length == 0:
@@ -82,6 +82,14 @@ func (d Dialect) opensLineComment(text []byte) bool {
 	}
 	// In MySQL, 1--1 is a subtraction.
 	return text[0] == '#' || dashes && (len(text) == 2 || text[2] <= ' ')
+}
+
+// lineCommentLen leaves out the line end, and returns -1 if there is none.
+func (d Dialect) lineCommentLen(text []byte) int {
+	if d == Postgres {
+		return bytes.IndexAny(text, "\n\r")
+	}
+	return bytes.IndexByte(text, '\n')
 }
 
 // hasEscapePrefix reports whether a quote after code opens an E'...' string.

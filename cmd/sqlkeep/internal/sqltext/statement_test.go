@@ -45,7 +45,7 @@ func TestTextInsideQuotesIsNoTag(t *testing.T) {
 		Postgres: {
 			`'` + fake + `'`, `'it''s` + fake + `'`, `'a\'`, `E'a\'` + fake + `'`, `e'a''\'` + fake + `'`, `E'a\\'`,
 			`date'a\'`, `"` + fake + `"`, `$$` + fake + `'$$`, `$a$ $$` + fake + `$a$`, `$1, $2`, `a$b$`, `$1$`,
-			"--'" + fake + "\n", `/* /* */` + fake + `' */`, `1 # 2`, "a ` b",
+			"--'" + fake + "\n", `/* /* */` + fake + `' */`, `1 # 2`, "a ` b", "--\r'\n" + fake + "'",
 		},
 		MySQL: {
 			`'a\'` + fake + `'`, `"a\"` + fake + `"`, `'a\\'`, "`a\\`", "`" + fake + "`", "#'" + fake + "\n",
@@ -103,4 +103,18 @@ func FuzzStatement(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestClearingTheTraceChangesNoOtherTag(t *testing.T) {
+	const trace = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+	cleared := func(sql string) string {
+		s := NewStatement([]byte(sql), Postgres)
+		comments := s.TagComments(nil)
+		comments.ClearTrace()
+		return string(comments[:len(comments)-1])
+	}
+	assert.Equal(t, "a='1',traceparent='"+strings.Repeat("0", len(trace))+"'", cleared("/*a='1',traceparent='"+trace+"'*/"))
+	for _, body := range []string{"a='1'", "a='1',not_traceparent='" + trace + "'", "a='1',traceparent='',b='" + trace[5:] + "'"} {
+		assert.Equal(t, body, cleared("/*"+body+"*/"))
+	}
 }

@@ -59,6 +59,37 @@ type Comments []byte
 // commentEnd follows each comment in Comments. No library writes it in a tag.
 const commentEnd = 0
 
+// TraceKey is the key of the tag that names a statement's trace.
+const TraceKey = "traceparent"
+
+var traceBytes = func() (set [256]bool) {
+	for _, c := range "0123456789abcdef-" {
+		set[c] = true
+	}
+	return set
+}()
+
+// ClearTrace fills the value of a traceparent with zeros if it is the last tag,
+// as sorting makes it, so that the Comments of different requests are equal.
+func (c Comments) ClearTrace() {
+	const (
+		lead     = "," + TraceKey + "='"
+		noTrace  = "0000000000000000000000000000000000000000000000000000000"
+		valueLen = len(noTrace)
+	)
+	end := len(c) - 2 // before the closing quote and commentEnd
+	if end < len(lead)+valueLen || !bytes.HasSuffix(c[:end-valueLen], []byte(lead)) {
+		return
+	}
+	value := c[end-valueLen : end]
+	for _, b := range value {
+		if !traceBytes[b] {
+			return
+		}
+	}
+	copy(value, noTrace)
+}
+
 // AppendTags appends the tags of all the comments, in the order written.
 func (c Comments) AppendTags(dst []Tag) []Tag {
 	for body := range bytes.SplitSeq(c, []byte{commentEnd}) {

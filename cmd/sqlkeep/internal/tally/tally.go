@@ -42,6 +42,8 @@ type Tally struct {
 	// would take a third of the time.
 	placed      map[string]*Group
 	placedBytes int
+	// readsTrace is set if the grouping or the filter tells traces apart.
+	readsTrace bool
 
 	// These describe the current statement, and are reused for the next.
 	comments     sqltext.Comments
@@ -58,6 +60,7 @@ func New(by []string, filter Filter, limits Limits) (*Tally, error) {
 	t := &Tally{
 		by: by, filter: filter, limits: limits, buckets: buckets,
 		groups: map[string]*Group{}, placed: map[string]*Group{},
+		readsTrace: filter.TraceID != "" || filter.Tags[sqltext.TraceKey] != nil || slices.Contains(by, sqltext.TraceKey),
 	}
 	for key, values := range filter.Tags {
 		t.wanted = append(t.wanted, wantedTag{key, values})
@@ -89,6 +92,9 @@ func (t *Tally) Add(e *dblog.Execution) error {
 // place returns the group of a statement, or nil if the filter rejects its tags.
 func (t *Tally) place(s *sqltext.Statement) (g *Group, err error) {
 	t.comments = s.TagComments(t.comments)
+	if !t.readsTrace {
+		t.comments.ClearTrace()
+	}
 	if g, ok := t.placed[string(t.comments)]; ok {
 		return g, nil
 	}
@@ -100,7 +106,7 @@ func (t *Tally) place(s *sqltext.Statement) (g *Group, err error) {
 		}
 	}
 	// Nothing is evicted: the comments that recur come early, and those with a
-	// trace would only push them out.
+	// request's tags would only push them out.
 	if t.placedBytes < maxPlacedBytes {
 		t.placed[string(t.comments)] = g
 		t.placedBytes += len(t.comments) + placedOverhead
@@ -112,7 +118,7 @@ func (t *Tally) place(s *sqltext.Statement) (g *Group, err error) {
 func (t *Tally) group() (*Group, error) {
 	t.key = t.key[:0]
 	for _, key := range t.by {
-		value, _ := t.value(key)
+		value := t.value(key)
 		// A length, unlike a separator, cannot be forged by a value.
 		t.key = append(binary.AppendUvarint(t.key, uint64(len(value))), value...)
 	}
@@ -124,8 +130,7 @@ func (t *Tally) group() (*Group, error) {
 	}
 	g := newGroup(t.buckets)
 	for _, key := range t.by {
-		value, _ := t.value(key)
-		g.Values = append(g.Values, string(value))
+		g.Values = append(g.Values, string(t.value(key)))
 	}
 	g.keySize = len(t.key)
 	t.groups[string(t.key)] = g

@@ -104,3 +104,26 @@ func TestGroupsHoldAboutTheMemoryAllowed(t *testing.T) {
 		runtime.KeepAlive(tally)
 	}
 }
+
+func TestTracesAreToldApartOnlyWhereAskedFor(t *testing.T) {
+	parent := func(n int) string { return fmt.Sprintf("00-%032x-00f067aa0ba902b7-01", n) }
+	for _, c := range []struct {
+		by                    string
+		filter                Filter
+		groups, count, placed int
+	}{
+		{"a", Filter{}, 1, 2, 1},
+		{"traceparent", Filter{}, 2, 2, 2},
+		{"a", Filter{TraceID: fmt.Sprintf("%032x", 1)}, 1, 1, 2},
+		{"a", Filter{Tags: map[string][]string{"traceparent": {parent(1)}}}, 1, 1, 2},
+	} {
+		tally, err := New([]string{c.by}, c.filter, roomy)
+		require.NoError(t, err)
+		for n := range 2 {
+			require.NoError(t, tally.Add(execution("/*a='1',traceparent='"+parent(n)+"'*/", 0)))
+		}
+		r := tally.Report()
+		assert.Equal(t, []int{c.groups, c.count, c.placed}, []int{len(r.Groups), int(r.Count), len(tally.placed)}, c)
+		assert.Contains(t, []string{parent(0), parent(1)}, r.Groups[0].Slowest.Statement.Tags()["traceparent"])
+	}
+}
