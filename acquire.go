@@ -87,10 +87,16 @@ func (a *acquisition) Done() <-chan struct{} {
 	if step == stack.Queueing {
 		return a.enqueue()
 	}
-	if step == stack.Starting && (!a.retrying.Load() || !a.retrying.Swap(false)) {
+	if step == stack.Starting && !a.isRetry() {
 		a.started.Store(int64(a.limiter.pool.now()) + 1)
 	}
 	return a.Context.Done()
+}
+
+// isRetry reports whether database/sql starts over within one wait for a
+// connection: we refused the last one, or it did so itself.
+func (a *acquisition) isRetry() bool {
+	return a.retrying.Load() && a.retrying.Swap(false) || !a.shared && a.dequeue() != nil
 }
 
 func (a *acquisition) Err() error {
@@ -102,20 +108,23 @@ func (a *acquisition) Err() error {
 	if runtime.Callers(2, pc[:]); stack.StepAt(pc[0]) != stack.Queueing {
 		return err
 	}
-	if q := a.dequeue(); err == nil && q != nil {
-		return a.limiter.timeout(a.limiter.pool.now() - q.since)
+	q := a.dequeue()
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		return a.limiter.timeout(a.limiter.AcquireTimeout)
+	waited := a.limiter.AcquireTimeout
+	if q != nil {
+		waited = max(waited, a.limiter.pool.now()-q.since)
 	}
-	return err
+	return a.limiter.timeout(waited)
 }
 
 func (a *acquisition) enqueue() <-chan struct{} {
 	l := a.limiter
-	q := &queueing{since: l.pool.now() - a.elapsed()}
+	now := l.pool.now()
+	q := &queueing{since: now - a.elapsed(now)}
 	var ctx context.Context
-	ctx, q.cancel = context.WithTimeout(a.Context, a.left())
+	ctx, q.cancel = context.WithTimeout(a.Context, a.leftAt(now))
 	l.waiting.Add(1)
 	if a.shared {
 		// Some waits end without a word to us, as when the opener's dial fails.
@@ -156,12 +165,12 @@ func (l *limiter) endWait(q *queueing) {
 	}
 }
 
-func (a *acquisition) elapsed() time.Duration {
+func (a *acquisition) elapsed(now time.Duration) time.Duration {
 	started := a.started.Load()
 	if started == 0 {
 		return 0
 	}
-	return a.limiter.pool.now() - time.Duration(started-1)
+	return max(now-time.Duration(started-1), 0)
 }
 
 // left returns what remains of the acquire timeout.
@@ -169,7 +178,15 @@ func (a *acquisition) left() time.Duration {
 	if a == nil {
 		return never
 	}
-	return a.limiter.AcquireTimeout - a.elapsed()
+	return a.leftAt(a.limiter.pool.now())
+}
+
+func (a *acquisition) leftAt(now time.Duration) time.Duration {
+	return a.limiter.AcquireTimeout - a.elapsed(now)
+}
+
+func (a *acquisition) hasQueued() bool {
+	return a != nil && (a.origin != nil || !a.shared && a.queued.Load())
 }
 
 func (a *acquisition) willRetry() {
@@ -187,10 +204,8 @@ func (a *acquisition) acquired(now time.Duration) {
 	if a == nil {
 		return
 	}
-	l, waited := a.limiter, time.Duration(0)
-	if started := a.started.Swap(0); started != 0 {
-		waited = max(now-time.Duration(started-1), 0)
-	}
+	l, waited := a.limiter, a.elapsed(now)
+	a.started.Store(0)
 	a.holding.Store(!a.shared)
 	l.waitsMu.Lock()
 	l.waits.add(waited)
@@ -207,7 +222,7 @@ func (a *acquisition) released() {
 // expire returns the error for an acquisition whose time ran out in the driver.
 func (a *acquisition) expire() error {
 	defer a.started.Store(0)
-	return a.limiter.timeout(a.elapsed())
+	return a.limiter.timeout(a.elapsed(a.limiter.pool.now()))
 }
 
 // timeout counts an acquire timeout, and says who has the connections.
@@ -221,9 +236,6 @@ func (l *limiter) timeout(waited time.Duration) error {
 	var sites []*site
 	byName := map[string]*site{}
 	for _, h := range l.pool.holders() {
-		if h.Reclaimed {
-			continue
-		}
 		name := cmp.Or(strings.TrimSpace(h.File+" "+h.Func), "an unknown line")
 		if byName[name] == nil {
 			byName[name] = &site{name: name, longest: h.Held}

@@ -97,7 +97,11 @@ func (k *call) send() error {
 func (k *call) cleanUp(f func() error) error {
 	k.publish()
 	k.s.enter()
-	return k.result(f())
+	err := f()
+	if cut := k.s.leave(0); err != nil {
+		return k.failed(err, cut)
+	}
+	return nil
 }
 
 func (k *call) executed(res driver.Result, err error) (driver.Result, error) {
@@ -113,6 +117,7 @@ func (k *call) queried(inner driver.Rows, err error) (driver.Rows, error) {
 		return nil, err
 	}
 	k.s.leave(oneOpen)
+	k.s.answered()
 	return newRows(k, inner), nil
 }
 
@@ -120,13 +125,14 @@ func (k *call) result(err error) error {
 	if cut := k.s.leave(0); err != nil {
 		return k.failed(err, cut)
 	}
+	k.s.answered()
 	return nil
 }
 
 // publish tells the watchdog what bounds the session's next steps.
 func (k *call) publish() {
 	s := k.s
-	s.talked, s.reading = true, nil
+	s.reading = nil
 	if s.info.Socket == nil && k.scope == s.hold.scope && k.tx == s.watched.tx {
 		return // no call to cut off, and nothing new about the holder
 	}
@@ -156,6 +162,9 @@ func (k *call) failed(err error, cut bool) error {
 	}
 	if cut {
 		return s.whyCut()
+	}
+	if s.info.Embedded && k.ctx.Err() != nil && resolve(k.scope.queryTimeout, s.pool.queryTimeout) != never {
+		s.refuseRestOfTx() // the caller's deadline stood in for the query timeout
 	}
 	if gone {
 		switch ended := k.ended(); {

@@ -3,7 +3,7 @@ package sqlkeep
 import (
 	"database/sql/driver"
 	"hash/maphash"
-	"sync/atomic"
+	"sync"
 
 	"github.com/sqlkeep/sqlkeep/internal/sqltext"
 	"github.com/sqlkeep/sqlkeep/internal/stack"
@@ -115,25 +115,32 @@ func (k *call) traceparent() sqltext.Tags {
 // prepares a sql.Stmt again on every connection, from whichever line happens to
 // run it, and that line would then be named for all the others.
 type prepareSites struct {
-	slots [4096]atomic.Pointer[prepareSite]
+	mu      sync.Mutex
+	callers map[uint64]*stack.Frame // by the hash of the text
 }
 
-type prepareSite struct {
-	hash   uint64
-	caller *stack.Frame
-}
+const maxPrepareSites = 10_000
 
 var textSeed = maphash.MakeSeed()
 
 func (p *prepareSites) caller(query string, caller *stack.Frame, again bool) *stack.Frame {
 	hash := maphash.String(textSeed, query)
-	slot := &p.slots[hash%uint64(len(p.slots))]
-	known := slot.Load()
-	if known != nil && known.hash == hash && (again || known.caller == caller) {
-		return known.caller
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	known, ok := p.callers[hash]
+	switch {
+	case again && ok:
+		return known
+	case again:
+		return caller
+	case p.callers == nil:
+		p.callers = map[uint64]*stack.Frame{}
+	case !ok && len(p.callers) >= maxPrepareSites:
+		for victim := range p.callers {
+			delete(p.callers, victim)
+			break
+		}
 	}
-	if !again {
-		slot.Store(&prepareSite{hash, caller})
-	}
+	p.callers[hash] = caller
 	return caller
 }

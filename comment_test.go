@@ -195,7 +195,6 @@ func TestTextThatDriversAndProxiesParseStaysAsItIs(t *testing.T) {
 		"USE db", "SET x = 1", "SHOW TABLES", "BEGIN", "START TRANSACTION", "COMMIT", "SAVEPOINT a", "PRAGMA x",
 		"MATCH (n) RETURN n", `{"find": "t"}`, "\xff\x00",
 		"/*!40101 SET NAMES utf8 */", "/*!SELECT '*/ SELECT ' */", "-- a\rSELECT '\n/**/ SELECT '",
-		"EXPLAIN ANALYZE SELECT /*+ SeqScan(t) */ 1",
 	} {
 		must(r.Exec(text))
 		must(r.Prepare(text))
@@ -207,7 +206,7 @@ func TestTextThatDriversAndProxiesParseStaysAsItIs(t *testing.T) {
 func TestCommentComesFirstExceptForBlockCommentsAndHints(t *testing.T) {
 	r := open(t, sqlkeep.Config{OmitCaller: true})
 	for _, marked := range []string{
-		"@ select 1", "@ \n\tSELECT\n1", "@ SELECT*FROM t", "@ ((SELECT 1)) UNION SELECT 2", "@ WITH a AS (SELECT 1) TABLE a",
+		"@ select 1", "@ \n\tSELECT\n1", "@ SELECT*FROM t", "@ SELECT@@version", "@ SELECT--c\n1", "@ ((SELECT 1)) UNION SELECT 2", "@ WITH a AS (SELECT 1) TABLE a",
 		"@ -- name: List :many\r\nSELECT 1", "@ # note\nDELETE FROM t", "@ SELECT /* note */ 1", "@ SELECT '/*+ text */'",
 		"@ CREATE TABLE t (n int)", "@ CALL p()", "@ VACUUM", "@ vacuum;", "@ EXPLAIN SELECT 1",
 		"/*+ SeqScan(t) */ @ SELECT 1", "SELECT /*+ NO_ICP(t) */ @ 1", "UPDATE/*+ a *//*+ b */ @ t SET n = 1",

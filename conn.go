@@ -1,6 +1,7 @@
 package sqlkeep
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"fmt"
@@ -72,9 +73,9 @@ func (c *conn) ResetSession(ctx context.Context) error {
 	s.owesReset = true
 	err := s.take(ctx, sc, wait)
 	switch {
-	case err == nil || ctx.Err() != nil && s.badIfDropped() == nil:
+	case err == nil || s.gaveUp != nil:
 		// A caller that gives up says nothing about the connection. Its call
-		// fails on its context, and the check goes on in the background.
+		// fails in finishBorrow, and the check goes on in the background.
 		return nil
 	case !stack.OnLastTry():
 		wait.willRetry()
@@ -94,12 +95,15 @@ func (c *conn) ResetSession(ctx context.Context) error {
 // can be replaced.
 func (c *conn) finishBorrow(ctx context.Context) error {
 	s := c.s
+	if err := s.failedBorrow(); err != nil {
+		return err
+	}
 	if !s.held {
 		s.pool.resolver.Capture(&s.trace, leakFrames)
 	}
 	wait := s.pool.acquisition(ctx)
-	if err := s.take(ctx, scopeOf(ctx), wait); err == nil || ctx.Err() != nil {
-		return ctx.Err()
+	if err := s.take(ctx, scopeOf(ctx), wait); err == nil || s.gaveUp != nil {
+		return err
 	}
 	return c.redial(ctx, wait)
 }
@@ -107,7 +111,7 @@ func (c *conn) finishBorrow(ctx context.Context) error {
 func (c *conn) redial(ctx context.Context, wait *acquisition) error {
 	old := c.s
 	_ = old.close()
-	s, err := c.from.dial(ctx, wait)
+	s, err := c.from.dialFor(ctx, wait)
 	if err != nil {
 		return err
 	}
@@ -130,6 +134,7 @@ func (c *execer) ExecContext(ctx context.Context, query string, args []driver.Na
 	if err := k.send(); err != nil {
 		return nil, err
 	}
+	defer k.s.leaveOnPanic()
 	return k.executed(k.s.calls.Execer.ExecContext(k.bounded(), query, args))
 }
 
@@ -145,6 +150,7 @@ func (c *queryer) QueryContext(ctx context.Context, query string, args []driver.
 	if err := k.send(); err != nil {
 		return nil, err
 	}
+	defer k.s.leaveOnPanic()
 	return k.queried(k.s.calls.Queryer.QueryContext(k.bounded(), query, args))
 }
 
@@ -184,11 +190,27 @@ func (c *conn) Ping(ctx context.Context) error {
 	return k.result(k.s.calls.Pinger.Ping(k.bounded()))
 }
 
-func (c *conn) CheckNamedValue(v *driver.NamedValue) error {
-	if c.s.checker == nil {
+func (c *conn) CheckNamedValue(v *driver.NamedValue) error { return c.check(nil, v) }
+
+// check runs a statement's argument checker, or else the connection's.
+func (c *conn) check(checker driver.NamedValueChecker, v *driver.NamedValue) (err error) {
+	s := c.s
+	if checker == nil && s.checker == nil {
 		return driver.ErrSkip
 	}
-	return c.s.checker.CheckNamedValue(v)
+	run := func() { err = cmp.Or(checker, c.s.checker).CheckNamedValue(v) }
+	// This can come before the first call. Unlike the known drivers' checkers, an
+	// unknown one's may not be safe beside a ping or after Close.
+	if !s.ready && s.info.Socket == nil {
+		if s.badIfDropped() == nil && s.whileIdle(run) {
+			return err
+		}
+		if err := c.finishBorrow(context.Background()); err != nil {
+			return err
+		}
+	}
+	run()
+	return err
 }
 
 // unwrap hands out the driver's connection, which counts as use.
@@ -212,6 +234,9 @@ func (c *conn) IsValid() bool {
 	}
 	if s.hasOpen() { // no return: a wrapper above is only asking
 		return s.badIfDropped() == nil
+	}
+	if !s.pool.sighted.Load() {
+		s.pool.sighted.Store(true)
 	}
 	return s.release()
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/sqlkeep/sqlkeep/internal/drivers"
@@ -17,47 +16,108 @@ import (
 func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	p, sc := c.pool, scopeOf(ctx)
 	wait := p.acquisition(ctx)
-	s := p.spare.Swap(nil)
-	if s == nil && sc.stocking {
-		return nil, errStocked
-	}
-	if s == nil {
-		var err error
-		if s, err = c.dial(ctx, wait); err != nil {
-			return nil, err
-		}
-	}
+	var trace stack.Trace
 	if !sc.stocking {
-		p.resolver.Capture(&s.trace, leakFrames)
+		p.resolver.Capture(&trace, leakFrames)
 	}
-	if s.trace.Doing&stack.Taking != 0 {
+	forCaller := trace.Doing&stack.Taking != 0
+
+	s, err := p.spare.Swap(nil), error(nil)
+	switch {
+	case s != nil:
+	case sc.stocking:
+		err = errStocked
+	case forCaller:
+		s, err = c.dialFor(ctx, wait)
+	default:
+		s, err = c.dialForOpener(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if forCaller {
+		s.trace = trace
 		s.takeNew(ctx, wait)
 	}
 	p.add(s)
 	return newConn(c, s), nil
 }
 
-// dial opens a session within the caller's deadline, ConnectTimeout and what is
-// left of the acquire timeout, whether or not the driver heeds its context.
-func (c *connector) dial(caller context.Context, wait *acquisition) (*session, error) {
+func (c *connector) dialFor(ctx context.Context, wait *acquisition) (*session, error) {
+	s, err := c.dial(ctx, wait.left())
+	if errors.Is(err, errOutOfPatience) {
+		err = wait.expire()
+	}
+	return s, err
+}
+
+// dialForOpener keeps a hung connect from holding up the opener goroutine, and
+// with it every replacement, for longer than anyone would wait.
+func (c *connector) dialForOpener(ctx context.Context) (*session, error) {
+	patience := never
+	if l := c.pool.limiter.Load(); l != nil {
+		patience = l.AcquireTimeout
+	}
+	s, err := c.dial(ctx, patience)
+	if errors.Is(err, errOutOfPatience) {
+		// This goes to some waiter, who can safely try again in the time it has left.
+		err = fmt.Errorf("%w: %w", ErrAcquireTimeout, driver.ErrBadConn)
+	}
+	return s, err
+}
+
+// dial opens a session within the caller's deadline and ConnectTimeout, whether
+// or not the driver heeds its context. When only patience runs out, the connect
+// goes on and its session joins the pool later, so that a pool fills even if
+// connecting takes longer than the acquire timeout.
+func (c *connector) dial(caller context.Context, patience time.Duration) (*session, error) {
 	if err := caller.Err(); err != nil {
 		return nil, err
 	}
 	p := c.pool
-	start := p.now()
-	timeout, left := resolve(p.ConnectTimeout, 2*time.Minute), wait.left()
-	ctx, cancel := context.WithTimeout(caller, min(timeout, left))
-	defer cancel()
+	timeout := resolve(p.ConnectTimeout, 2*time.Minute)
+	parent, detached := caller, patience < timeout
+	if detached {
+		parent = p.limiter.Load().withValues(caller)
+	}
+	ctx, cancel := context.WithTimeout(parent, timeout)
+	if detached {
+		defer context.AfterFunc(caller, cancel)()
+	}
 
-	s, err := p.dialer.run(ctx, c.open)
-	took := p.now() - start
-	p.countConnect(took, err)
+	start := p.now()
+	s, err := p.dialer.run(ctx, attempt{
+		patience: patience,
+		deaf:     c.deaf,
+		open: func() (*session, error) {
+			s, err := c.open(ctx)
+			if err == nil {
+				p.countConnect(p.now() - start)
+			}
+			return s, err
+		},
+		late: func(s *session) {
+			defer cancel()
+			if s != nil && ctx.Err() == nil {
+				p.limiter.Load().install(s)
+			} else if s != nil {
+				_ = s.closeInner()
+			}
+		},
+	})
+	if errors.Is(err, errOutOfPatience) {
+		return nil, err
+	}
+	defer cancel()
 	switch {
-	case err == nil || caller.Err() != nil:
-	case took >= left:
-		err = wait.expire()
-	case took >= timeout:
-		err = fmt.Errorf("sqlkeep: no connection after Config.ConnectTimeout of %v: %w", timeout, context.DeadlineExceeded)
+	case err == nil:
+	case caller.Err() == nil:
+		p.connectFailures.Add(1)
+		if p.now()-start >= timeout {
+			err = fmt.Errorf("sqlkeep: no connection after Config.ConnectTimeout of %v: %w", timeout, context.DeadlineExceeded)
+		}
+	case detached:
+		err = caller.Err() // the driver saw a cancellation, whatever the cause
 	}
 	return s, err
 }
@@ -65,11 +125,13 @@ func (c *connector) dial(caller context.Context, wait *acquisition) (*session, e
 // open connects and runs the start-up statements.
 func (c *connector) open(ctx context.Context) (*session, error) {
 	for {
+		evictions := c.pool.evictions.Load() // a connect under way may be to the old primary
 		inner, err := c.inner.Connect(ctx)
 		if err != nil {
 			return nil, err
 		}
 		s := newSession(c.pool, inner)
+		s.policy.evictions = evictions
 		stop := context.AfterFunc(ctx, s.info.Socket.Sever)
 		// pgxpool hands out old sessions, which may have died while they waited.
 		stale := s.info.Pooled && s.info.Socket.Peek() != drivers.Quiet && s.ping(ctx) != nil
@@ -88,110 +150,4 @@ func (c *connector) open(ctx context.Context) (*session, error) {
 			return nil, err
 		}
 	}
-}
-
-const (
-	// connectGrace lets a driver that heeds its context give its own error.
-	connectGrace = 50 * time.Millisecond
-	// Past maxAbandoned hung connects, a pool tries one more at a time, with
-	// pauses that double from firstPause to longestPause. A cap with no way out
-	// would outlast the fault, since those connects may never end.
-	maxAbandoned = 8
-	firstPause   = time.Second
-	longestPause = 30 * time.Second
-)
-
-// A dialer runs connects that it may have to abandon, and limits how many of
-// those pile up.
-type dialer struct {
-	mu        sync.Mutex
-	abandoned int    // still running, and begun since the last success
-	successes uint64 // tells which connects count in abandoned
-	pause     time.Duration
-	nextTry   time.Time
-}
-
-type dialResult struct {
-	s        *session
-	err      error
-	panicked any
-}
-
-var errGoexit = errors.New("sqlkeep: the driver ended its goroutine while connecting")
-
-func (d *dialer) run(ctx context.Context, open func(context.Context) (*session, error)) (*session, error) {
-	for !d.admit() {
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(connectGrace):
-		}
-	}
-	done := make(chan dialResult, 1)
-	go func() {
-		r := dialResult{err: errGoexit}
-		defer func() {
-			r.panicked = recover()
-			done <- r
-		}()
-		if r.s, r.err = open(ctx); r.err == nil {
-			d.succeeded()
-		}
-	}()
-
-	var r dialResult
-	select {
-	case r = <-done:
-	case <-ctx.Done():
-		select {
-		case r = <-done:
-		case <-time.After(connectGrace):
-			d.abandon(done)
-			return nil, ctx.Err()
-		}
-	}
-	if r.panicked != nil {
-		panic(r.panicked) // in the goroutine where the bare driver would have
-	}
-	return r.s, r.err
-}
-
-func (d *dialer) admit() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.abandoned < maxAbandoned {
-		return true
-	}
-	now := time.Now()
-	if now.Before(d.nextTry) {
-		return false
-	}
-	d.pause = min(max(2*d.pause, firstPause), longestPause)
-	d.nextTry = now.Add(d.pause)
-	return true
-}
-
-func (d *dialer) succeeded() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.successes++
-	d.abandoned, d.pause, d.nextTry = 0, 0, time.Time{}
-}
-
-// abandon closes the connection if it arrives after all.
-func (d *dialer) abandon(done <-chan dialResult) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.abandoned++
-	successes := d.successes
-	go func() {
-		if r := <-done; r.s != nil {
-			_ = r.s.closeInner()
-		}
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		if d.successes == successes {
-			d.abandoned--
-		}
-	}()
 }

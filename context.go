@@ -46,7 +46,7 @@ func WithQueryTimeout(ctx context.Context, d time.Duration) context.Context {
 
 // WithLeakThreshold replaces Config.LeakThreshold for a connection taken or used
 // with the returned context, until it goes back to the pool. [Off] marks a hold
-// of any length as deliberate and 0 restores the configured threshold.
+// of any length as deliberate, and 0 removes an earlier value from the context.
 func WithLeakThreshold(ctx context.Context, d time.Duration) context.Context {
 	sc := derive(ctx)
 	sc.leakThreshold = d

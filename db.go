@@ -88,9 +88,12 @@ func (db *DB) Conn(ctx context.Context) (*sql.Conn, error) {
 	if err != nil || a.holding.Load() {
 		return c, err
 	}
-	// It came from the opener goroutine, so the driver has not seen it borrowed.
+	// It came from the opener goroutine, or its validation outlasted the wait.
 	if err := c.Raw(func(outermost any) error {
 		if ours, ok := layerOf[*conn](outermost.(driver.Conn)); ok && !ours.s.ready {
+			if ours.s.gaveUp != nil {
+				return ours.s.gaveUp
+			}
 			return ours.finishBorrow(a)
 		}
 		return nil

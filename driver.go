@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/sqlkeep/sqlkeep/internal/adapt"
+	"github.com/sqlkeep/sqlkeep/internal/drivers"
 )
 
 var registering sync.Mutex
@@ -88,7 +89,12 @@ func (d *wrappedDriver) OpenConnector(dsn string) (driver.Connector, error) {
 
 func (d *wrappedDriver) connector(inner driver.Connector, p *pool) *connector {
 	closer, _ := inner.(io.Closer)
-	return &connector{driver: d, pool: p, inner: adapt.InterceptConnector(inner, d.settings.Interceptors), closer: closer}
+	_, noContext := inner.(dsnConnector)
+	return &connector{
+		driver: d, pool: p, closer: closer,
+		inner: adapt.InterceptConnector(inner, d.settings.Interceptors),
+		deaf:  noContext || drivers.HandshakeIsDeaf(inner),
+	}
 }
 
 type connector struct {
@@ -96,6 +102,7 @@ type connector struct {
 	pool   *pool
 	inner  driver.Connector
 	closer io.Closer
+	deaf   bool // inner ignores its context
 }
 
 // Driver returns our driver and not the inner one, since otelsql and its like

@@ -206,6 +206,21 @@ func TestConnectionAfterACancelledTransactionFaresAsOnTheBareDriver(t *testing.T
 	}
 }
 
+func TestConnAfterACancelledTransactionFaresAsOnTheBareDriver(t *testing.T) {
+	for name, shape := range fakedb.Shapes {
+		bubble(t, name, func(t *testing.T) {
+			same(t, func() *fakedb.DB { return &fakedb.DB{Shape: shape} }, func(db *sql.DB, _ *fakedb.DB, note func(...any)) {
+				c := must(db.Conn(t.Context()))
+				ctx, cancel := context.WithCancel(t.Context())
+				must(c.BeginTx(ctx, nil))
+				cancel()
+				synctest.Wait()
+				note(db.Stats().InUse, errOf(c.ExecContext(t.Context(), "UPDATE t")), c.Close())
+			})
+		})
+	}
+}
+
 func TestPanicInADriverCallLeavesThePoolWorking(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, sqlkeep.Config{})

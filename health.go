@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sqlkeep/sqlkeep/internal/drivers"
+	"github.com/sqlkeep/sqlkeep/internal/stack"
 )
 
 // A policy is the pool's health settings as they apply to one session.
@@ -39,7 +40,6 @@ func newPolicy(s *session, now time.Duration) policy {
 		keepAlive:     jitter(resolve(p.KeepAlive, keepAlive), 5),
 		maxIdle:       resolve(p.MaxIdleTime, never),
 		retireAt:      now + jitter(resolve(p.MaxLifetime, never), 10),
-		evictions:     p.evictions.Load(),
 	}
 	if p.ValidateQuery == "" && (s.stacked || s.info.Mock && p.ValidateAfter == 0) {
 		pol.validateAfter = never
@@ -87,9 +87,13 @@ func (s *session) becomeReady(wait *acquisition, now time.Duration) {
 // take starts a borrow and validates the session. It fails if the session is
 // dropped, or if ctx ends before the verdict.
 func (s *session) take(ctx context.Context, sc *scope, wait *acquisition) error {
-	now := s.pool.now()
+	now, limit := s.pool.now(), s.policy.checkLimit
+	if wait != nil {
+		limit = min(limit, max(wait.leftAt(now), minPatience))
+	}
 	s.mu.Lock()
 	s.startHold(ctx, sc, now)
+	s.watched.limit = now + limit
 	if s.reason == alive {
 		s.reason = s.retirement(now)
 	}
@@ -108,6 +112,9 @@ func (s *session) take(ctx context.Context, sc *scope, wait *acquisition) error 
 		s.mu.Unlock()
 	}
 
+	if j.ping && !j.suspect && s.pool.roundTrip.fitsOnlyOnce(ctx) {
+		j.ping = false
+	}
 	switch s.info.Socket.Peek() {
 	case drivers.Dead:
 		s.fail(closedValidation)
@@ -146,30 +153,46 @@ func (s *session) take(ctx context.Context, sc *scope, wait *acquisition) error 
 	return nil
 }
 
+// failedBorrow gives the error for the call whose borrow gave up. A sql.Conn
+// outlives that borrow, and its calls try again.
+func (s *session) failedBorrow() error {
+	err := s.gaveUp
+	if s.gaveUp = nil; err != nil {
+		s.pool.resolver.Capture(&s.scratch, 1)
+		if s.scratch.Doing&stack.Conn != 0 {
+			return nil
+		}
+	}
+	return err
+}
+
 // A job is the work that makes a session fit for its next borrower.
 type job struct {
-	flush  bool // close the statements in session.closing
-	reset  bool // call the driver's ResetSession
-	clean  bool // run OnReuse
-	ping   bool
-	proves bool // success shows that the server answers, even without ping
-	retire bool // only close the session
+	flush   bool // close the statements in session.closing
+	reset   bool // call the driver's ResetSession
+	clean   bool // run OnReuse
+	ping    bool
+	suspect bool // the ping is for more than silence
+	proves  bool // success shows that the server answers, even without ping
+	swept   bool // part of a sweep
+	retire  bool // only close the session
 }
 
 // dueJob needs s.mu.
 func (s *session) dueJob(now time.Duration) job {
 	suspect := s.warnings != s.pool.warnings.Load() && s.policy.validateAfter != never
 	return job{
-		flush: len(s.closing) > 0,
-		clean: s.dirty,
-		ping:  suspect || now-s.goodAt >= s.policy.validateAfter,
+		flush:   len(s.closing) > 0,
+		clean:   s.dirty,
+		suspect: suspect,
+		ping:    suspect || now-s.goodAt >= s.policy.validateAfter,
 	}
 }
 
 // do runs j, and gives the reason to drop the session if that fails.
 func (s *session) do(ctx context.Context, j job) closeReason {
 	if j.flush {
-		s.closeStmts()
+		s.closeStmts(flushFor)
 		if s.broken() {
 			return closedValidation
 		}

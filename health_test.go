@@ -230,6 +230,59 @@ func TestSilentServer(t *testing.T) {
 		assert.Zero(t, r.fake.Count(fakedb.Close))
 	})
 
+	bubble(t, "a server too slow for ping and statement together costs one caller at most", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{ValidateTimeout: time.Second})
+		r.warm(10)
+		r.fake.On(slow(300*time.Millisecond, fakedb.Ping, fakedb.Exec))
+		pass(time.Second)
+		_, _ = r.ExecContext(within(t, 500*time.Millisecond), "UPDATE t")
+		for range 10 {
+			pass(600 * time.Millisecond)
+			r.ok(within(t, 500*time.Millisecond))
+		}
+		assert.LessOrEqual(t, r.fake.Count(fakedb.Close), 2)
+	})
+
+	bubble(t, "slow pings do not set each other off", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{ValidateTimeout: time.Second})
+		r.warm(6)
+		r.fake.On(func(ctx context.Context, c fakedb.Call) error {
+			return slow(time.Duration(200+70*c.Conn)*time.Millisecond, fakedb.Ping, fakedb.Exec)(ctx, c)
+		})
+		for range 3 {
+			pass(700 * time.Millisecond)
+			go r.ok(t.Context())
+		}
+		pass(5 * time.Second)
+		pings := r.fake.Count(fakedb.Ping)
+		pass(time.Minute)
+		assert.Equal(t, pings, r.fake.Count(fakedb.Ping))
+	})
+
+	bubble(t, "an argument checker does not run beside a ping", func(t *testing.T) {
+		checks := 0
+		r := openOn(t, &fakedb.DB{ConnChecker: func(*driver.NamedValue) error { checks++; return nil }}, sqlkeep.Config{})
+		r.ok(t.Context())
+		r.fake.On(slow(time.Second, fakedb.Ping))
+		pass(time.Second)
+		require.ErrorIs(t, errOf(r.ExecContext(within(t, time.Millisecond), "UPDATE t", 1)), context.DeadlineExceeded)
+		assert.Zero(t, checks)
+		c := must(r.Conn(within(t, time.Millisecond)))
+		defer c.Close()
+		must(c.ExecContext(t.Context(), "UPDATE t", 1))
+		assert.Equal(t, 1, checks)
+	})
+
+	bubble(t, "reading buffered rows is no answer from the server", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{})
+		rows := must(r.Query("SELECT n"))
+		pass(2 * time.Second)
+		require.True(t, rows.Next())
+		require.NoError(t, rows.Close())
+		r.ok(t.Context())
+		assert.Equal(t, 1, r.fake.Count(fakedb.Ping))
+	})
+
 	bubble(t, "a cancelled statement makes nothing suspect", func(t *testing.T) {
 		r := open(t, sqlkeep.Config{})
 		r.warm(2)
@@ -382,6 +435,37 @@ func TestBackgroundCare(t *testing.T) {
 		r.ok(t.Context())
 		assert.EqualValues(t, 3, r.stats().Closed["evicted"])
 		assert.Equal(t, 4, r.fake.Count(fakedb.Connect))
+	})
+
+	bubble(t, "Evict includes a connect that is under way", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{})
+		r.fake.On(slow(time.Second, fakedb.Connect))
+		time.AfterFunc(time.Millisecond, sqlkeep.PoolOf(r.DB).Evict)
+		r.ok(t.Context())
+		assert.EqualValues(t, 1, r.stats().Closed["evicted"])
+	})
+
+	bubble(t, "many deferred closes on a slow network cost no session", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{KeepAlive: 10 * time.Second, ValidateTimeout: time.Second})
+		var stmts []*sql.Stmt
+		for range 80 {
+			stmts = append(stmts, must(r.Prepare("SELECT n")))
+		}
+		pinging, lift := hung(t, 1, fakedb.Ping)
+		r.fake.On(func(ctx context.Context, c fakedb.Call) error {
+			return errors.Join(pinging(ctx, c), slow(20*time.Millisecond, fakedb.StmtClose)(ctx, c))
+		})
+		for r.fake.Count(fakedb.Ping) == 0 {
+			pass(100 * time.Millisecond)
+		}
+		for _, st := range stmts {
+			require.NoError(t, st.Close())
+		}
+		lift()
+		r.ok(within(t, 250*time.Millisecond))
+		pass(5 * time.Second)
+		assert.Equal(t, 80, r.fake.Count(fakedb.StmtClose))
+		assert.Zero(t, r.fake.Count(fakedb.Close))
 	})
 
 	bubble(t, "nothing runs after db.Close", func(t *testing.T) {

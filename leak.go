@@ -20,7 +20,9 @@ type hold struct {
 	since     time.Duration
 	scope     *scope
 	threshold time.Duration
-	unwrapped bool // the application has had the driver's own connection
+	// unwrapped is the step after which the application may be working on the
+	// driver's own connection, or 0.
+	unwrapped uint64
 	report    *leakReport
 }
 
@@ -43,7 +45,7 @@ func (s *session) wantsStack(sc *scope) bool {
 
 // startHold needs s.mu.
 func (s *session) startHold(ctx context.Context, sc *scope, now time.Duration) {
-	s.watched = watched{ctx: ctx, limit: now + s.policy.checkLimit}
+	s.watched = watched{ctx: ctx, limit: never}
 	if s.held {
 		return
 	}
@@ -71,46 +73,55 @@ func (h *hold) adopt(sc *scope, muted bool) {
 func (s *session) noteUnwrapped() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hold.unwrapped = true
+	s.hold.unwrapped = s.step.Load()
 }
 
-// canLeak reports whether the borrower has something left to close, and has not
-// been reported. It needs s.mu.
+// canLeak reports whether the session is surely out, and has not been reported.
+// It needs s.mu.
 func (s *session) canLeak() bool {
+	p := s.pool
 	return s.held && s.hold.report == nil && s.hold.threshold != never &&
-		(s.hasOpen() || s.trace.Doing&stack.Conn != 0 && !s.pool.blind.Load())
+		(s.hasOpen() || p.sighted.Load() || s.trace.Doing&stack.Conn != 0 && !p.blind.Load())
 }
 
 // watchHold starts the report of a leak, or else says when one could be due. It
 // needs s.mu.
 func (s *session) watchHold(now time.Duration) (due time.Duration) {
-	if s.hold.report != nil || s.reporting {
+	if !s.canLeak() || s.reporting {
 		return never
 	}
-	due = s.activeAt + s.hold.threshold
-	if now < due {
+	next, silence := s.reportLeak, s.hold.threshold
+	if s.hold.unwrapped != 0 && s.hold.unwrapped == s.seenStep {
+		next, silence = s.lookForRaw, silence/8
+	}
+	if due = s.activeAt + silence; now < due {
 		return due
 	}
-	if s.canLeak() {
-		s.reporting = true
-		go s.reportLeak(s.hold.unwrapped)
-	}
+	s.reporting = true
+	go next()
 	return never
 }
 
-func (s *session) reportLeak(unwrapped bool) {
+// lookForRaw stands in for the calls that we do not see, such as a long COPY on
+// an unwrapped connection. The silence starts when Conn.Raw is over.
+func (s *session) lookForRaw() {
+	busy := stack.AnyInRaw()
+	s.mu.Lock()
+	s.reporting, s.activeAt = false, s.pool.now()
+	if !busy && s.hold.unwrapped == s.seenStep {
+		s.hold.unwrapped = 0
+	}
+	s.mu.Unlock()
+	s.pool.watchdog.poke()
+}
+
+func (s *session) reportLeak() {
 	p := s.pool
 	defer p.watchdog.poke()
-	// Work on an unwrapped connection, such as a long COPY, makes no call of ours.
-	busy := unwrapped && stack.AnyInRaw()
-
 	now := p.now()
 	s.mu.Lock()
 	s.reporting = false
 	step := s.observe(now)
-	if busy {
-		s.activeAt = now
-	}
 	if !s.canLeak() || now < s.activeAt+s.hold.threshold {
 		s.mu.Unlock()
 		return
@@ -124,6 +135,7 @@ func (s *session) reportLeak(unwrapped bool) {
 	s.mu.Unlock()
 
 	if report.reclaimed {
+		p.remove(s) // its holder may never return it
 		go p.limiter.Load().replace(1)
 	}
 	p.logLeak(report, holder, slog.Bool("reclaimed", report.reclaimed))
@@ -140,26 +152,31 @@ func (s *session) markLeaked(now time.Duration) (*leakReport, holderRecord) {
 // Those at work, or on their way back because their context has ended, are no
 // leaks.
 func (p *pool) reportUnreturned() {
-	now := p.now()
-	var logs []func()
-	type candidate struct {
-		s *session
-		w watched
-	}
-	var candidates []candidate
-	p.each(func(s *session) { candidates = append(candidates, candidate{s, s.watched}) })
-	for _, c := range candidates {
-		s := c.s
-		ending := c.w.tx != nil && c.w.tx.ctx.Err() != nil || c.w.tx == nil && c.w.ctx != nil && c.w.ctx.Err() != nil
-		s.mu.Lock()
-		if s.canLeak() && s.step.Load()&running == 0 && (!ending || s.trace.Doing&stack.Conn != 0) {
-			report, holder := s.markLeaked(now)
-			logs = append(logs, func() { p.logLeak(report, holder, slog.Bool("at_close", true)) })
+	contexts := map[*session]context.Context{}
+	p.each(func(s *session) {
+		switch {
+		case !s.canLeak():
+		case s.trace.Doing&stack.Conn != 0:
+			contexts[s] = context.Background() // no context returns a sql.Conn
+		case !s.hasOpen():
+		case s.watched.tx != nil:
+			contexts[s] = s.watched.tx.ctx
+		default:
+			contexts[s] = s.watched.ctx
 		}
+	})
+	for s, ctx := range contexts {
+		if ctx.Err() != nil {
+			continue
+		}
+		s.mu.Lock()
+		if !s.canLeak() || s.step.Load()&running != 0 {
+			s.mu.Unlock()
+			continue
+		}
+		report, holder := s.markLeaked(p.now())
 		s.mu.Unlock()
-	}
-	for _, log := range logs {
-		log()
+		p.logLeak(report, holder, slog.Bool("at_close", true))
 	}
 }
 

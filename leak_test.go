@@ -160,6 +160,41 @@ func TestLeaks(t *testing.T) {
 		assert.Equal(t, "Conn", r.log.all()[0].attrs["kind"])
 	})
 
+	bubble(t, "the silence starts when Raw ends, however deep its work", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{})
+		require.NoError(t, must(r.Conn(t.Context())).Raw(func(x any) error {
+			sqlkeep.Unwrap(x)
+			nest(60, func() { pass(59 * time.Second) })
+			return nil
+		}))
+		pass(29 * time.Second)
+		assert.Empty(t, r.log.all())
+		pass(7 * time.Second)
+		assert.Len(t, r.log.all(), 1)
+	})
+
+	bubble(t, "a connection lost to a panic is reported", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{})
+		r.ok(t.Context())
+		r.fake.On(func(_ context.Context, c fakedb.Call) error {
+			if c.Op == fakedb.Query {
+				panic("in a Valuer")
+			}
+			return nil
+		})
+		assert.Panics(t, func() { r.QueryRow("SELECT n") })
+		pass(time.Minute)
+		require.Len(t, r.log.all(), 1)
+		assert.Contains(t, r.log.all()[0].attrs["stack"], "leak_test.go")
+	})
+
+	bubble(t, "the stack includes skipped packages", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{SkipPackages: []string{"github.com/sqlkeep/sqlkeep_test"}})
+		line, _ := holds["Conn"](t.Context(), r.DB)
+		pass(time.Minute)
+		assert.Contains(t, r.log.all()[0].attrs["stack"], line)
+	})
+
 	bubble(t, "db.Close reports what is still out and not yet reported", func(t *testing.T) {
 		r := open(t, sqlkeep.Config{})
 		holds["Conn"](t.Context(), r.DB)

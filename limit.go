@@ -46,9 +46,7 @@ func Limit(db *sql.DB, l Limits) (*DB, error) {
 	l.AcquireTimeout = resolve(l.AcquireTimeout, 5*time.Second)
 
 	lim := &limiter{Limits: l, Pool: p, pool: p.from.pool}
-	lim.ctx, lim.cancel = context.WithCancel(context.Background())
 	if !lim.pool.limiter.CompareAndSwap(nil, lim) {
-		lim.cancel()
 		return nil, fmt.Errorf("sqlkeep: pool %q is already limited: share the DB that Limit returned", p.Name())
 	}
 	db.SetMaxOpenConns(l.MaxConns)
@@ -59,7 +57,7 @@ func Limit(db *sql.DB, l Limits) (*DB, error) {
 
 const (
 	refillPause = time.Second
-	// stockLimit bounds how long stock keeps idle connections from their callers.
+	// stockLimit bounds how long install keeps idle connections from their callers.
 	stockLimit = 50 * time.Millisecond
 )
 
@@ -67,9 +65,7 @@ const (
 type limiter struct {
 	Limits
 	*Pool
-	pool   *pool
-	ctx    context.Context // ends with the pool
-	cancel context.CancelFunc
+	pool *pool
 
 	waiting  atomic.Int64
 	timeouts atomic.Uint64
@@ -102,22 +98,42 @@ func (l *limiter) refill(now time.Duration) (due time.Duration) {
 
 var errStocked = errors.New("sqlkeep: the spare connection has been taken")
 
-// stock adds one connection to the pool. database/sql opens one only for a
-// caller that finds none idle, so the idle ones must be borrowed first. Dialling
-// beforehand keeps that to microseconds, however slow the server is.
+// withValues returns a context with ctx's values that ends with the pool.
+func (l *limiter) withValues(ctx context.Context) context.Context {
+	return valuesFrom{l.pool.life, context.WithoutCancel(ctx)}
+}
+
+type valuesFrom struct {
+	context.Context
+	values context.Context
+}
+
+func (c valuesFrom) Value(key any) any {
+	if v := c.values.Value(key); v != nil {
+		return v
+	}
+	return c.Context.Value(key)
+}
+
+// stock adds one connection to the pool.
 func (l *limiter) stock() bool {
+	s, err := l.from.dial(l.pool.life, never)
+	return err == nil && l.install(s)
+}
+
+// install hands s to database/sql, or closes it if there is no room. That opens
+// a connection only for a caller that finds none idle, so the idle ones must be
+// borrowed first. Having dialled beforehand keeps that to microseconds, however
+// slow the server is.
+func (l *limiter) install(s *session) bool {
 	l.stockMu.Lock()
 	defer l.stockMu.Unlock()
-	s, err := l.from.dial(l.ctx, nil)
-	if err != nil {
-		return false
-	}
 	l.pool.spare.Store(s)
 
-	ctx, cancel := context.WithTimeout(&scope{Context: l.ctx, stocking: true}, stockLimit)
+	ctx, cancel := context.WithTimeout(&scope{Context: l.pool.life, stocking: true}, stockLimit)
 	defer cancel()
 	var borrowed []*sql.Conn
-	for l.pool.spare.Load() != nil {
+	for l.pool.spare.Load() != nil && l.hasRoom() {
 		c, err := l.db.Conn(ctx)
 		if err != nil {
 			break
@@ -134,6 +150,13 @@ func (l *limiter) stock() bool {
 	return true
 }
 
+// hasRoom reports whether the pool has fewer live connections than it may have.
+func (l *limiter) hasRoom() bool {
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	return len(l.pool.sessions) < l.MaxConns
+}
+
 // replace makes room for n more connections in place of reclaimed ones, or
 // takes the room back when their holders return them.
 func (l *limiter) replace(n int) {
@@ -145,7 +168,7 @@ func (l *limiter) replace(n int) {
 	l.db.SetMaxOpenConns(l.MaxConns + max(l.reclaimed, 0))
 	l.sizeMu.Unlock()
 	// A higher limit alone wakes none of the callers that are waiting.
-	if n > 0 && l.db.Stats().Idle == 0 {
-		l.stock()
+	for n > 0 && l.db.Stats().Idle == 0 && l.hasRoom() && !l.stock() && l.waiting.Load() > 0 {
+		time.Sleep(stockLimit)
 	}
 }

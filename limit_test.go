@@ -144,6 +144,45 @@ func TestLimit(t *testing.T) {
 		assert.InDelta(t, time.Second, timed(func() { assert.ErrorIs(t, db.Ping(), sqlkeep.ErrAcquireTimeout) }), float64(acquireTimeout))
 	})
 
+	bubble(t, "a check that outlasts the wait goes on, and its connection stays", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{ValidateTimeout: sqlkeep.Off})
+		db := must(sqlkeep.Limit(r.DB, sqlkeep.Limits{AcquireTimeout: acquireTimeout}))
+		r.ok(t.Context())
+		r.fake.On(slow(time.Minute, fakedb.Ping))
+		pass(time.Second)
+		assert.Equal(t, acquireTimeout, timed(func() { assert.ErrorIs(t, errOf(db.Exec("UPDATE t")), sqlkeep.ErrAcquireTimeout) }))
+		assert.ErrorIs(t, errOf(db.Conn(t.Context())), sqlkeep.ErrAcquireTimeout)
+		pass(time.Minute)
+		assert.EqualValues(t, 2, r.stats().AcquireTimeouts)
+		assert.Equal(t, 1, r.stats().Idle)
+	})
+
+	bubble(t, "a pool fills although connecting takes longer than the wait", func(t *testing.T) {
+		r, db := limitToOne(t)
+		r.fake.On(slow(250*time.Millisecond, fakedb.Connect))
+		for range 2 {
+			ctx, cancel := context.WithCancel(t.Context())
+			require.ErrorIs(t, db.PingContext(ctx), sqlkeep.ErrAcquireTimeout)
+			cancel()
+		}
+		pass(time.Second)
+		assert.NoError(t, db.Ping())
+		assert.Equal(t, 1, r.fake.Count(fakedb.Close), "there is room for one")
+		assert.Zero(t, r.stats().ConnectFailures)
+	})
+
+	bubble(t, "a hung connect of the opener holds the pool up for one acquire timeout", func(t *testing.T) {
+		r, db := limitToOne(t)
+		c := must(db.Conn(t.Context()))
+		script, _ := hung(t, 2, fakedb.Connect)
+		r.fake.On(script)
+		go func() { assert.ErrorIs(t, db.Ping(), sqlkeep.ErrAcquireTimeout) }()
+		pass(time.Millisecond)
+		_ = c.Raw(func(any) error { return driver.ErrBadConn })
+		pass(acquireTimeout / 2)
+		assert.NoError(t, db.Ping())
+	})
+
 	bubble(t, "the wait of a retry is bounded too", func(t *testing.T) {
 		r, db := limit(t, sqlkeep.Limits{MaxConns: 2})
 		defer must(db.Conn(t.Context())).Close()

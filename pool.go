@@ -1,6 +1,7 @@
 package sqlkeep
 
 import (
+	"context"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -13,30 +14,32 @@ type pool struct {
 	*settings
 	name  string
 	epoch time.Time
+	life  context.Context // ends with db.Close
+	end   context.CancelFunc
 
 	warnings  atomic.Uint64 // failures, each of which makes every session suspect
 	evictions atomic.Uint64
-	// blind means that a wrapper above us hides IsValid, and with it the return
-	// of a sql.Conn.
-	blind   atomic.Bool
-	limiter atomic.Pointer[limiter]
-	spare   atomic.Pointer[session] // dialled by the limiter for the next Connect
+	// A wrapper above us can hide IsValid, and with it every return. These say
+	// that there is proof that one does, and that none does.
+	blind, sighted atomic.Bool
+	limiter        atomic.Pointer[limiter]
+	spare          atomic.Pointer[session] // dialled by the limiter for the next Connect
 
-	validations, queryTimeouts, leaks atomic.Uint64
+	connectFailures, validations, queryTimeouts, leaks atomic.Uint64
 
 	watchdog       watchdog
+	roundTrip      roundTrip
 	dialer         dialer
 	preparedAt     prepareSites
 	cannotValidate sync.Once
 	releaseName    sync.Once
 
-	mu              sync.Mutex // before session.mu
-	sessions        map[*session]struct{}
-	closed          bool
-	pastHolds       histogram // of the sessions that are gone
-	connects        histogram
-	connectFailures uint64
-	closes          [len(closeReasons)]uint64
+	mu        sync.Mutex // before session.mu
+	sessions  map[*session]struct{}
+	closed    bool
+	pastHolds histogram // of the sessions that are gone
+	connects  histogram
+	closes    [len(closeReasons)]uint64
 }
 
 // poolNames holds the names of the open pools.
@@ -44,6 +47,7 @@ var poolNames sync.Map
 
 func newPool(s *settings) *pool {
 	p := &pool{settings: s, name: s.Name, epoch: time.Now(), sessions: map[*session]struct{}{}}
+	p.life, p.end = context.WithCancel(context.Background())
 	p.watchdog.pool, p.watchdog.due = p, never
 	for n := 2; ; n++ {
 		if _, taken := poolNames.LoadOrStore(p.name, nil); !taken {
@@ -94,14 +98,10 @@ func (p *pool) eachLocked(f func(*session)) {
 	}
 }
 
-func (p *pool) countConnect(took time.Duration, err error) {
+func (p *pool) countConnect(took time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err != nil {
-		p.connectFailures++
-	} else {
-		p.connects.add(took)
-	}
+	p.connects.add(took)
 }
 
 // close stops all background work. Connections that are still out go on
@@ -110,9 +110,7 @@ func (p *pool) close() {
 	p.mu.Lock()
 	p.closed = true
 	p.mu.Unlock()
-	if l := p.limiter.Load(); l != nil {
-		l.cancel()
-	}
+	p.end()
 	p.releaseName.Do(func() { poolNames.Delete(p.name) })
 	p.reportUnreturned()
 	p.watchdog.poke()

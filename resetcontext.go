@@ -41,12 +41,12 @@ func (c *resetContext) start() context.Context {
 		return t
 	}
 	c.s.mu.Lock()
-	t := &timedContext{borrower: c.s.watched.ctx}
+	t, limit := &timedContext{borrower: c.s.watched.ctx}, c.s.watched.limit
 	c.s.mu.Unlock()
 	if t.borrower == nil { // the driver has kept the context past the borrow
 		return context.Background()
 	}
-	if t.Context, t.cancel = context.WithTimeout(t.borrower, c.s.policy.checkLimit); !c.timed.CompareAndSwap(nil, t) {
+	if t.Context, t.cancel = context.WithTimeout(t.borrower, limit-c.s.pool.now()); !c.timed.CompareAndSwap(nil, t) {
 		t.cancel()
 	}
 	return c.timed.Load()

@@ -29,9 +29,10 @@ type session struct {
 
 	// These belong to database/sql's side, which serialises its calls.
 	ready       bool          // borrowed and validated
+	gaveUp      error         // why the borrower stopped waiting for that
 	owesReset   bool          // the driver's ResetSession has yet to run
 	resetAt     time.Duration // when it last did
-	talked      bool          // this borrow has made a call
+	answer      answer        // the last one to a call
 	traceFresh  bool          // trace also names the next call
 	refusal     error         // what further statements get
 	tx          *tx
@@ -69,6 +70,19 @@ type session struct {
 	overdueAt   time.Duration
 }
 
+// An answer is proof that the server was there. Rows are none, since the driver
+// may have buffered them long ago.
+type answer struct {
+	at       time.Duration
+	warnings uint64
+}
+
+// answered notes one. In place of the clock it takes the watchdog's last round,
+// which is a little earlier.
+func (s *session) answered() {
+	s.answer = answer{max(s.hold.since, time.Duration(s.pool.watchdog.lastRound.Load())), s.pool.warnings.Load()}
+}
+
 func newSession(p *pool, inner driver.Conn) *session {
 	now := p.now()
 	s := &session{pool: p, inner: inner, own: adapt.NewConn(inner), resetAt: -never, usedAt: now, warnings: p.warnings.Load()}
@@ -99,20 +113,15 @@ func newSession(p *pool, inner driver.Conn) *session {
 // go back to the pool.
 func (s *session) release() bool {
 	now := s.pool.now()
-	step := s.step.Load()
-	if step&running != 0 { // the last call ended in a panic
-		s.leave(0)
-	}
+	s.leaveOnPanic()
 	s.mu.Lock()
 	report := s.hold.report
 	if s.ready {
 		s.holds.add(now - s.hold.since)
 		s.usedAt, s.dirty = now, len(s.pool.OnReuse) > 0
 	}
-	if s.talked && step != s.seenStep {
-		s.goodAt, s.warnings = now, s.pool.warnings.Load()
-	} else if s.talked {
-		s.goodAt = s.activeAt // held in silence since then
+	if s.answer.at > s.goodAt {
+		s.goodAt, s.warnings = s.answer.at, s.answer.warnings
 	}
 	s.held, s.hold, s.watched = false, hold{}, watched{}
 	if s.reason == alive {
@@ -122,7 +131,7 @@ func (s *session) release() bool {
 	s.mu.Unlock()
 
 	s.wait.released()
-	s.ready, s.talked, s.reading, s.wait = false, false, nil, nil
+	s.ready, s.reading, s.wait, s.gaveUp = false, nil, nil, nil
 	s.pool.watchdog.poke()
 	if report != nil {
 		s.leakEnded(report, now)
@@ -189,10 +198,16 @@ func (s *session) close() error {
 	s.release()
 	s.pool.remove(s)
 	s.mu.Lock()
-	pending := s.chore
+	pending, unclosed := s.chore, len(s.closing)
 	s.mu.Unlock()
 	if pending != nil {
-		pending.abort()
+		if !pending.forsaken.Load() {
+			pending.abort()
+		}
+		return nil
+	}
+	if s.info.Pooled && unclosed > 0 {
+		go s.discard() // closing them can hang, beyond the caller's deadline
 		return nil
 	}
 	return s.closeInner()
@@ -209,11 +224,11 @@ func (s *session) closeInner() error {
 	}
 	s.info.Release(s.own.Pinger)
 	if s.info.Socket == nil || s.info.Pooled {
-		s.closeStmts()
+		s.closeStmts(never)
 	} else {
 		// The statements end with the session; afterwards, closing them costs
 		// no round trip that could hang.
-		defer s.closeStmts()
+		defer s.closeStmts(never)
 	}
 	return s.inner.Close()
 }

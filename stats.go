@@ -99,11 +99,12 @@ var closeReasons = [...]string{
 func (p *Pool) Stats() Stats {
 	pool := p.from.pool
 	stats := Stats{
-		MaxConns:      p.db.Stats().MaxOpenConnections,
-		QueryTimeouts: pool.queryTimeouts.Load(),
-		Validations:   pool.validations.Load(),
-		Leaks:         pool.leaks.Load(),
-		Closed:        make(map[string]uint64, len(closeReasons)),
+		MaxConns:        p.db.Stats().MaxOpenConnections,
+		ConnectFailures: pool.connectFailures.Load(),
+		QueryTimeouts:   pool.queryTimeouts.Load(),
+		Validations:     pool.validations.Load(),
+		Leaks:           pool.leaks.Load(),
+		Closed:          make(map[string]uint64, len(closeReasons)),
 	}
 	var waits histogram
 	if l := pool.limiter.Load(); l != nil {
@@ -116,12 +117,9 @@ func (p *Pool) Stats() Stats {
 
 	pool.mu.Lock()
 	holds, connects, closes := pool.pastHolds, pool.connects, pool.closes
-	stats.ConnectFailures = pool.connectFailures
 	pool.eachLocked(func(s *session) {
 		holds.merge(&s.holds)
 		switch {
-		case s.reason == closedReclaimed:
-			closes[closedReclaimed]++ // its holder may never return it
 		case s.held:
 			stats.InUse++
 		case s.reason == alive:
@@ -151,9 +149,8 @@ type Holder struct {
 	Held time.Duration
 	// Running tells whether a call into the driver is under way.
 	Running bool
-	// Leaked tells whether the hold has been reported, and Reclaimed whether its
-	// session was then ended.
-	Leaked, Reclaimed bool
+	// Leaked tells whether the hold has been reported.
+	Leaked bool
 }
 
 // Holders returns the connections that are out, longest held first.
@@ -188,11 +185,10 @@ func (p *pool) holders() (records []holderRecord) {
 func (s *session) holder(now time.Duration) holderRecord {
 	r := holderRecord{
 		Holder: Holder{
-			Kind:      s.kind(),
-			Held:      now - s.hold.since,
-			Running:   s.step.Load()&running != 0 || s.chore != nil,
-			Leaked:    s.hold.report != nil,
-			Reclaimed: s.reason == closedReclaimed,
+			Kind:    s.kind(),
+			Held:    now - s.hold.since,
+			Running: s.step.Load()&running != 0 || s.chore != nil,
+			Leaked:  s.hold.report != nil,
 		},
 		pcs:  slices.Clone(s.trace.PCs()),
 		tags: [2]sqltext.Tags{s.pool.tags, s.hold.scope.tags},

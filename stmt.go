@@ -83,10 +83,8 @@ func (st *stmt) NumInput() int { return st.inputs }
 // CheckNamedValue stands in for the connection's checker too, which
 // database/sql passes over once a statement has one.
 func (st *stmt) CheckNamedValue(v *driver.NamedValue) error {
-	if checker, ok := st.real.(driver.NamedValueChecker); ok {
-		return checker.CheckNamedValue(v)
-	}
-	return st.c.CheckNamedValue(v)
+	checker, _ := st.real.(driver.NamedValueChecker)
+	return st.c.check(checker, v)
 }
 
 func (st *stmt) start(ctx context.Context, k *call) error {
@@ -112,6 +110,7 @@ func (st *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driv
 	if err := st.start(ctx, &k); err != nil {
 		return nil, err
 	}
+	defer k.s.leaveOnPanic()
 	return k.executed(adapt.ExecStmt(k.bounded(), st.inner, args))
 }
 
@@ -120,6 +119,7 @@ func (st *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (dri
 	if err := st.start(ctx, &k); err != nil {
 		return nil, err
 	}
+	defer k.s.leaveOnPanic()
 	return k.queried(adapt.QueryStmt(k.bounded(), st.inner, args))
 }
 

@@ -64,14 +64,19 @@ func (k *call) expire(gone bool) error {
 	}
 	k.timeout.expired = true
 	s.pool.queryTimeouts.Add(1)
-	if s.tx != nil {
-		// SQLite has silently rolled back, and would autocommit what follows.
-		s.tx.refusal = fmt.Errorf("sqlkeep: a statement in this transaction timed out: roll it back: %w", context.DeadlineExceeded)
-	}
+	s.refuseRestOfTx()
 	if gone || s.info.Socket != nil {
 		// A late reply or cancel request must not meet the next statement.
 		s.fail(closedTimeout)
 		s.refusal = driver.ErrBadConn
 	}
 	return err
+}
+
+// refuseRestOfTx follows an interrupted statement. SQLite has then silently
+// rolled back, and would autocommit what follows.
+func (s *session) refuseRestOfTx() {
+	if s.tx != nil {
+		s.tx.refusal = fmt.Errorf("sqlkeep: a statement in this transaction timed out: roll it back: %w", context.DeadlineExceeded)
+	}
 }

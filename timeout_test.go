@@ -2,6 +2,7 @@ package sqlkeep_test
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"io"
@@ -172,6 +173,7 @@ func TestCommit(t *testing.T) {
 		err := must(r.BeginTx(within(t, time.Second), nil)).Commit()
 		assert.ErrorIs(t, err, sqlkeep.ErrConnLost)
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.ErrorIs(t, err, errServer)
 	})
 
 	bubble(t, "is the only call that cancellation spares", func(t *testing.T) {
@@ -196,6 +198,19 @@ func TestConnect(t *testing.T) {
 		pass(0)
 		assert.Equal(t, 1, r.fake.Count(fakedb.Close))
 		assert.EqualValues(t, 1, r.stats().ConnectFailures)
+	})
+
+	bubble(t, "a burst of them is capped where the driver takes no context", func(t *testing.T) {
+		fake := &fakedb.DB{}
+		script, _ := hung(t, 1<<30, fakedb.Connect)
+		fake.On(script)
+		db := sql.OpenDB(must(must(sqlkeep.Wrap(fake, sqlkeep.Config{})).(driver.DriverContext).OpenConnector("")))
+		defer db.Close()
+		for range 200 {
+			go func() { assert.Error(t, db.PingContext(within(t, 100*time.Millisecond))) }()
+		}
+		pass(time.Second)
+		assert.Equal(t, 33, fake.Count(fakedb.Connect))
 	})
 
 	bubble(t, "abandoned ones do not pile up, and do not outlast the fault", func(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/sqlkeep/sqlkeep/internal/stack"
 )
 
 const (
@@ -61,6 +63,7 @@ func begin(k *call, opts driver.TxOptions) (driver.Tx, error) {
 		return nil, k.result(err)
 	}
 	s.leave(oneOpen)
+	s.answered()
 	s.tx = t
 	return t, nil
 }
@@ -105,15 +108,25 @@ func (t *tx) Commit() error {
 	if k.timeout != nil {
 		defer k.timeout.then(t.timeOut).Stop()
 	}
-	err := k.result(t.inner.Commit())
+	cause := t.inner.Commit()
+	err := k.result(cause)
 	switch {
 	case err == nil || s.info.Embedded:
 	case k.timeout != nil && k.timeout.expired:
-		err = fmt.Errorf("%w: %w", ErrConnLost, err)
-	case pastDeadline(t.ctx):
-		err = fmt.Errorf("%w: %w", ErrConnLost, context.DeadlineExceeded)
+		return outcomeUnknown(err, cause)
+	case pastDeadline(t.ctx) && (s.info.Socket == nil || s.badIfDropped() != nil):
+		return outcomeUnknown(context.DeadlineExceeded, cause)
 	}
 	return err
+}
+
+// outcomeUnknown is the error of a commit that ran out of time. It keeps the
+// driver's own, unless that asks for a retry.
+func outcomeUnknown(timeout, cause error) error {
+	if errors.Is(cause, driver.ErrBadConn) {
+		return fmt.Errorf("%w: %w", ErrConnLost, timeout)
+	}
+	return fmt.Errorf("%w: %w: %w", ErrConnLost, timeout, cause)
 }
 
 func (t *tx) Rollback() error {
@@ -132,6 +145,10 @@ func (t *tx) Rollback() error {
 	if t.ctx.Err() != nil && (s.resetter == nil || s.validator == nil) && (err != nil || !s.info.Embedded) {
 		s.drop(closedCancelled)
 		s.refusal = driver.ErrBadConn
+		// Only this ends a sql.Conn, and nobody sees the error of its own rollback.
+		if s.pool.resolver.Capture(&s.scratch, 1); s.scratch.Doing&stack.Abandon != 0 && s.trace.Doing&stack.Conn != 0 {
+			return driver.ErrBadConn
+		}
 	}
 	switch {
 	case errors.Is(refusal, ErrReclaimed):

@@ -41,6 +41,8 @@ type watchdog struct {
 	pool  *pool
 	alert atomic.Bool // a round is due within a tick
 
+	lastRound atomic.Int64
+
 	timerMu sync.Mutex // takes no other lock
 	timer   *time.Timer
 	due     time.Duration
@@ -97,8 +99,10 @@ func (w *watchdog) run() {
 	r := round{now: p.now(), usedAt: w.usedAt, surplus: len(w.sessions), closed: p.closed}
 	p.mu.Unlock()
 
+	w.lastRound.Store(int64(r.now))
+
 	due := never
-	if l := p.limiter.Load(); l != nil && l.ctx.Err() == nil {
+	if l := p.limiter.Load(); l != nil && p.life.Err() == nil {
 		if r.surplus -= l.MinConns; r.surplus < 0 {
 			due = l.refill(r.now)
 		}
@@ -135,6 +139,14 @@ func (s *session) enter() (cut bool) {
 
 // leave is enter's counterpart. open is 0, oneOpen or oneClosed.
 func (s *session) leave(open uint64) (cut bool) { return s.step.Add(running+open)&cutOff != 0 }
+
+// leaveOnPanic ends a call that a panic has cut short, as one in the
+// application's driver.Valuer can.
+func (s *session) leaveOnPanic() {
+	if s.step.Load()&running != 0 {
+		s.leave(0)
+	}
+}
 
 // observe notes any activity since the last look. It needs s.mu.
 func (s *session) observe(now time.Duration) (step uint64) {

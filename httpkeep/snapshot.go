@@ -59,12 +59,11 @@ type site struct {
 }
 
 type holder struct {
-	Kind      string            `json:"kind"`
-	Held      millis            `json:"held_ms"`
-	Running   bool              `json:"running"`
-	Leaked    bool              `json:"leaked"`
-	Reclaimed bool              `json:"reclaimed"`
-	Tags      map[string]string `json:"tags"`
+	Kind    string            `json:"kind"`
+	Held    millis            `json:"held_ms"`
+	Running bool              `json:"running"`
+	Leaked  bool              `json:"leaked"`
+	Tags    map[string]string `json:"tags"`
 }
 
 type histogram struct {
@@ -144,7 +143,7 @@ func (s *site) add(h sqlkeep.Holder) {
 	if len(s.Holders) < maxSiteHolders {
 		s.Holders = append(s.Holders, holder{
 			Kind: h.Kind, Held: toMillis(h.Held), Tags: boundTags(h.Tags),
-			Running: h.Running, Leaked: h.Leaked, Reclaimed: h.Reclaimed,
+			Running: h.Running, Leaked: h.Leaked,
 		})
 	}
 }

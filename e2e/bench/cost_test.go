@@ -158,7 +158,7 @@ func BenchmarkCost(b *testing.B) {
 	} {
 		for _, deadline := range []bool{false, true} {
 			b.Run(fmt.Sprintf("%s/deadline=%t", path.name, deadline), func(b *testing.B) {
-				contenders := []contender{bare, otel, middleware, defaults, lean, limited}
+				contenders := []contender{bare, otel, middleware, defaults, lean, limited, spans}
 				runners := make([]runner, len(contenders))
 				for i, c := range contenders {
 					db := c.open(b, path.rows)

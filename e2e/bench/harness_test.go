@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sqlkeep/sqlkeep"
+	"github.com/sqlkeep/sqlkeep/contrib/otelkeep"
 	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
 )
 
@@ -52,6 +53,7 @@ var (
 	}}
 	defaults = configured("sqlkeep", sqlkeep.Config{})
 	lean     = configured("lean", sqlkeep.Config{OmitCaller: true, LeakThreshold: sqlkeep.Off})
+	spans    = configured("spans", sqlkeep.Config{Traceparent: otelkeep.Traceparent})
 	limited  = contender{"limit", func(tb testing.TB, c driver.Connector) querier {
 		db, err := sqlkeep.Limit(wrap(tb, c, sqlkeep.Config{}), sqlkeep.Limits{})
 		require.NoError(tb, err)

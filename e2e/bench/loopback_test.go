@@ -10,8 +10,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sqlkeep/sqlkeep"
-	"github.com/sqlkeep/sqlkeep/contrib/otelkeep"
 	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
 )
 
@@ -59,6 +57,10 @@ func BenchmarkLoopback(b *testing.B) {
 		} {
 			b.Run(d.Name+"/"+path.name, func(b *testing.B) {
 				target, query := orders(b, d)
+				ctx := routed(b, path.deadline)
+				if d.Name != servers.PGX.Name { // there it costs a round trip: see BenchmarkTracedPgx
+					ctx = traced(ctx)
+				}
 				contenders := []contender{bare, otel, defaults, limited}
 				runners := make([]runner, len(contenders))
 				connector, sessions := d.Connector(b, target), make([]driver.Conn, crowdConns)
@@ -71,7 +73,7 @@ func BenchmarkLoopback(b *testing.B) {
 				for i, c := range contenders {
 					db := c.open(b, &turnTaker{Connector: connector, sessions: sessions})
 					defer db.Close()
-					runners[i] = path.work(routed(b, path.deadline), b, db, query)
+					runners[i] = path.work(ctx, b, db, query)
 				}
 				results := race(b, path.turn, runners...)
 				b.ReportMetric(results[0].typical()/1000, "bare-µs")
@@ -89,7 +91,7 @@ func BenchmarkTracedPgx(b *testing.B) {
 	for _, oneIn := range []uint32{1, 10} {
 		b.Run(fmt.Sprintf("sampled=1in%d", oneIn), func(b *testing.B) {
 			target, query := orders(b, servers.PGX)
-			contenders := []contender{otel, configured("sqlkeep", sqlkeep.Config{Traceparent: otelkeep.Traceparent})}
+			contenders := []contender{otel, spans, bare}
 			dbs, runners := make([]querier, len(contenders)), make([]runner, len(contenders))
 			for i, c := range contenders {
 				dbs[i] = c.open(b, servers.PGX.Connector(b, target))
@@ -104,7 +106,8 @@ func BenchmarkTracedPgx(b *testing.B) {
 				runners[i](1000) // fills the caches, as a minute of traffic would
 			}
 			results := race(b, 10*time.Millisecond, runners...)
-			b.ReportMetric(results[1].throughputOf(results[0]), "sqlkeep/otelsql")
+			b.ReportMetric(results[1].throughputOf(results[0]), "spans/otelsql")
+			b.ReportMetric(results[1].throughputOf(results[2]), "spans/bare")
 			for i, c := range contenders {
 				var statements float64
 

@@ -53,6 +53,14 @@ func TestInMemorySQLiteKeepsItsData(t *testing.T) {
 			assert.Error(t, errOf(tx.Exec("DELETE FROM kept")))
 			assert.Error(t, tx.Commit())
 		}},
+		{"shorter deadline in a transaction", sqlkeep.Config{QueryTimeout: time.Hour}, func(t *testing.T, db *sql.DB) {
+			tx, err := db.Begin()
+			require.NoError(t, err)
+			defer tx.Rollback()
+			ctx, _ := deadlineIn(t, 10*short)
+			require.Error(t, errOf(tx.ExecContext(ctx, endlessWrite)))
+			assert.Error(t, errOf(tx.Exec("DELETE FROM kept")))
+		}},
 		{label: "idleness", happen: idle},
 		{"impossible validation timeout", sqlkeep.Config{KeepAlive: short, ValidateTimeout: time.Nanosecond}, idle},
 		{"MaxIdleTime", sqlkeep.Config{MaxIdleTime: short}, idle},

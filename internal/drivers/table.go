@@ -23,15 +23,16 @@ type Traits struct {
 	// reached the server.
 	RetriesUnsafely bool
 
-	socket []string // the fields that lead to the net.Conn
-	extend func(*Info, reflect.Value)
+	deafHandshake bool
+	socket        []string // the fields that lead to the net.Conn
+	extend        func(*Info, reflect.Value)
 }
 
 var table = []struct {
 	pkg string
 	Traits
 }{
-	{"github.com/lib/pq", Traits{Postgres: true, RetriesUnsafely: true, socket: []string{"c"}, extend: extendPQ}},
+	{"github.com/lib/pq", Traits{Postgres: true, RetriesUnsafely: true, deafHandshake: true, socket: []string{"c"}, extend: extendPQ}},
 	{"github.com/jackc/pgx/v5/stdlib", Traits{Postgres: true, socket: []string{"conn", "pgConn", "conn"}, extend: extendPgx}},
 	{"github.com/go-sql-driver/mysql", Traits{socket: []string{"netConn"}}},
 	{"github.com/DATA-DOG/go-sqlmock", Traits{Mock: true}},
@@ -48,6 +49,13 @@ var table = []struct {
 func Known(x any) bool {
 	_, ok := traitsOf(x)
 	return ok
+}
+
+// HandshakeIsDeaf reports whether c is known to ignore its context once it has
+// dialled.
+func HandshakeIsDeaf(c driver.Connector) bool {
+	traits, _ := traitsOf(c)
+	return traits.deafHandshake
 }
 
 func traitsOf(x any) (Traits, bool) {

@@ -4,12 +4,12 @@ import "strings"
 
 // Place returns the offset at which a comment can go into query without
 // changing how a driver, proxy or server reads it. It reports false for text
-// that must stay as it is. nested says whether block comments nest, as they do
-// in PostgreSQL.
-func Place(query string, nested bool) (at int, ok bool) {
+// that must stay as it is. PostgreSQL has its own rules for nested comments and
+// for hints.
+func Place(query string, postgres bool) (at int, ok bool) {
 	i := 0
 	for i < len(query) && !isWordByte(query[i]) {
-		n, block := skip(query[i:], nested)
+		n, block := skip(query[i:], postgres)
 		if n == 0 {
 			return 0, false
 		}
@@ -35,25 +35,31 @@ func Place(query string, nested bool) (at int, ok bool) {
 		word := query[start:]
 		return at, word == "VACUUM" || word == "ANALYZE" || word == "CHECKPOINT" || word == "CLUSTER" || word == "REINDEX"
 	}
-	if c := query[i]; !isSpace(c) && strings.IndexByte("(*'\"`;", c) < 0 && !strings.HasPrefix(query[i:], "/*") {
+	if rest := query[i:]; !isSpace(rest[0]) && strings.IndexByte("(*'\"`;@", rest[0]) < 0 &&
+		!strings.HasPrefix(rest, "/*") && !strings.HasPrefix(rest, "--") {
 		return 0, false
 	}
 
-	// Planners read a hint only if no other comment comes before it.
+	// Planners read a hint only if no other comment comes before it. Most want it
+	// right after the verb, but pg_hint_plan looks past any plain words.
 	for {
-		for i < len(query) && isSpace(query[i]) {
+		for i < len(query) && (isSpace(query[i]) || postgres && isPlain(query[i])) {
 			i++
 		}
 		if !strings.HasPrefix(query[i:], "/*+") {
-			return at, string(verb) != "EXPLAIN" || !strings.Contains(query[i:], "/*+")
+			return at, true
 		}
-		n := blockLen(query[i:], nested)
+		n := blockLen(query[i:], postgres)
 		if n == 0 {
 			return 0, false
 		}
 		i += n
 		at = i
 	}
+}
+
+func isPlain(c byte) bool {
+	return isWordByte(c) || c >= '0' && c <= '9' || c == '_' || c == ',' || c == '(' || c == ')'
 }
 
 func doesWork(verb []byte) bool {

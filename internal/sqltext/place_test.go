@@ -24,6 +24,17 @@ func TestNestedCommentsAreReadByTheServersRule(t *testing.T) {
 	}
 }
 
+func TestCommentStaysBehindAHintThatPostgresWouldRead(t *testing.T) {
+	for _, head := range []string{"INSERT INTO t2 (a, b) SELECT", "WITH x_1 AS (SELECT", "SELECT DISTINCT", "EXPLAIN (ANALYZE) SELECT"} {
+		query := head + " /*+ SeqScan(a) */ 1"
+		at, ok := sqltext.Place(query, true)
+		require.True(t, ok)
+		assert.Equal(t, " 1", query[at:])
+	}
+	at, ok := sqltext.Place("SELECT '/*+ text */'", true)
+	assert.True(t, ok && at == 0)
+}
+
 func FuzzCommentGoesFirstOrAfterABlockComment(f *testing.F) {
 	for _, seed := range []string{"", "#", "#\n", "--\n(", "/*/", "/**/select/*+", "SELECT /*+ a */ 1", "/*!'*/ DO 1", "\xff"} {
 		f.Add(seed, false)

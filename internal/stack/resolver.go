@@ -51,6 +51,7 @@ type Frame struct {
 	pc      uintptr
 	op      Op
 	library bool
+	ours    bool
 }
 
 const (
@@ -108,7 +109,7 @@ func (r *Resolver) describe(pc uintptr) *Frame {
 		library: slices.ContainsFunc(libraries, within) || slices.ContainsFunc(r.skip, within),
 	}
 	if pkg == module && !strings.HasSuffix(rf.File, "_test.go") {
-		f.library = true
+		f.library, f.ours = true, true
 	}
 	if pkg == "database/sql" {
 		f.op = opOf(name)

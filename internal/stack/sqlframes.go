@@ -5,14 +5,14 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"runtime"
-	"slices"
+	"runtime/pprof"
 	"strings"
 	"sync"
 )
 
 // An Op is a set of things that database/sql is doing. It tells a driver none
 // of them, but its frames do.
-type Op uint8
+type Op uint16
 
 // The operations that a driver needs to tell apart.
 const (
@@ -23,6 +23,7 @@ const (
 	Direct       // running a statement that the application did not prepare
 	Brief        // done with the connection when the call returns
 	Reprepare    // preparing an existing sql.Stmt on one more connection
+	Abandon      // rolling back a transaction whose context has ended
 	TxPrepare    // preparing a statement that ends with its transaction
 )
 
@@ -42,6 +43,7 @@ var ops = map[string]Op{
 	"(*DB).execDC":         Direct,
 	"(*DB).queryDC":        Direct,
 	"(*Stmt).connStmt":     Reprepare,
+	"(*Tx).awaitDone":      Abandon,
 	"(*Tx).StmtContext":    Reprepare,
 	"(*Tx).PrepareContext": TxPrepare,
 }
@@ -89,14 +91,9 @@ func retryLine() int {
 // AnyInRaw reports whether some goroutine is inside sql.Conn.Raw. It reads
 // every goroutine's stack, so it is for rare occasions.
 func AnyInRaw() bool {
-	for {
-		records := make([]runtime.StackRecord, runtime.NumGoroutine()*5/4+16)
-		if n, ok := runtime.GoroutineProfile(records); ok {
-			return slices.ContainsFunc(records[:n], func(r runtime.StackRecord) bool {
-				return lineIn(r.Stack(), rawFunc) != 0
-			})
-		}
-	}
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1) // a Builder does not fail
+	return strings.Contains(stacks.String(), rawFunc+"+")
 }
 
 // lineIn returns the line at which the named function stands in pcs, or 0.

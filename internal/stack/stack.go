@@ -19,7 +19,7 @@ type Trace struct {
 	// Doing holds what the database/sql frames beneath Caller are doing.
 	Doing Op
 
-	first, n int // pcs[first:n] starts at Caller
+	first, n int // pcs[first:n] starts above database/sql
 	depth    int // frames to unwind next time
 	deepest  int // frames needed in this window
 	captures uint
@@ -85,19 +85,21 @@ func (r *Resolver) Adopt(t *Trace, h *Head, want int) bool {
 // scan returns how many frames it takes to include want of the application's,
 // or 0 if the n at hand are too few.
 func (r *Resolver) scan(t *Trace, n, want int, doing Op) int {
-	t.Caller, t.Doing, t.first, t.n = nil, doing, n, n
+	t.Caller, t.Doing, t.first, t.n = nil, doing, 0, n
 	found := 0
 	for i, pc := range t.pcs[:n] {
 		f := r.frame(pc)
 		switch {
 		case t.Caller == nil && f.op != 0:
-			t.Doing |= f.op
+			t.Doing, t.first = t.Doing|f.op, i+1
+		case t.Caller == nil && f.ours && t.first == i:
+			t.first++
 		case f.library || t.Doing == 0:
 			// What stands between the driver and database/sql is another
 			// wrapper, whatever its name.
 		default:
 			if t.Caller == nil {
-				t.Caller, t.first = f, i
+				t.Caller = f
 			}
 			if found++; found == want || t.Doing&Brief != 0 {
 				return i + 1
@@ -107,7 +109,7 @@ func (r *Resolver) scan(t *Trace, n, want int, doing Op) int {
 	return 0
 }
 
-// PCs returns the captured frames from Caller upward. The next capture
+// PCs returns the captured frames above database/sql. The next capture
 // overwrites them.
 func (t *Trace) PCs() []uintptr { return t.pcs[t.first:t.n] }
 
