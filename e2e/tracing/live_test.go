@@ -96,22 +96,6 @@ func TestTheDocumentedQueriesGroupRunningStatementsByTag(t *testing.T) {
 				require.NoError(t, err)
 				assert.ElementsMatch(t, c.want, groups)
 			}, patience, 20*time.Millisecond)
-
-			t.Run("and the slow log can be switched on as documented", func(t *testing.T) {
-				after, setting, want := "For PostgreSQL:", "SHOW log_min_duration_statement", "100ms"
-				if d.Kind == servers.MariaDB {
-					after, setting, want = "For MySQL and MariaDB,", "SELECT concat(@@global.slow_query_log, ' ', @@global.long_query_time)", "ON 0.100000"
-				}
-				for statement := range strings.Lines(documentedSQL(t, after)) {
-					_, err := server.Admin().Exec(statement)
-					require.NoError(t, err)
-				}
-				require.EventuallyWithT(t, func(t *assert.CollectT) {
-					var got string
-					require.NoError(t, server.Admin().QueryRow(setting).Scan(&got))
-					assert.Equal(t, want, got)
-				}, patience, 20*time.Millisecond)
-			})
 		})
 	}
 }

@@ -44,8 +44,9 @@ func build(t *testing.T, dir string) string {
 }
 
 type group struct {
-	Tags  map[string]string
-	Count int
+	Tags    map[string]string
+	Count   int
+	TotalMS float64 `json:"total_ms"`
 }
 
 // report returns the groups that `sqlkeep report` finds, most time first.

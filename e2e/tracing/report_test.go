@@ -25,8 +25,9 @@ import (
 
 // A shop is a service that counts the statements it sends from each line.
 type shop struct {
-	db  *sql.DB
-	arg string // the driver's first placeholder
+	db    *sql.DB
+	arg   string // the driver's first placeholder
+	sleep string // a query that takes napTime
 
 	mu   sync.Mutex
 	sent map[string]int
@@ -76,10 +77,20 @@ func (s *shop) search(ctx context.Context, _ string) error {
 	return s.db.QueryRowContext(s.counted(ctx), query).Scan(new(string))
 }
 
+const (
+	napRoute = "GET /nap/{id}"
+	napTime  = 40 * time.Millisecond
+	naps     = 5
+)
+
+func (s *shop) nap(ctx context.Context, _ string) error {
+	return s.db.QueryRowContext(s.counted(ctx), s.sleep).Scan(new(int))
+}
+
 func (s *shop) handler() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]func(context.Context, string) error{
-		"GET /orders/{id}": s.count, "POST /orders/{id}": s.create, "GET /café/{id...}": s.search,
+		"GET /orders/{id}": s.count, "POST /orders/{id}": s.create, "GET /café/{id...}": s.search, napRoute: s.nap,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := serve(r.Context(), r.PathValue("id")); err != nil {
@@ -98,6 +109,7 @@ var traffic = []struct {
 	{http.MethodGet, "/orders/", "GET /orders/{id}", 61, 1},
 	{http.MethodPost, "/orders/", "POST /orders/{id}", 23, 4},
 	{http.MethodGet, "/café/a/", "GET /café/{id...}", 17, 1},
+	{http.MethodGet, "/nap/", napRoute, naps, 1},
 }
 
 func traceID(kind, n int) string { return fmt.Sprintf("%016x%016x", kind+1, n) }
@@ -109,7 +121,10 @@ func sendTraffic(t *testing.T, d servers.Driver, target servers.Target) map[stri
 	_, err := setUp.ExecContext(t.Context(), "CREATE TABLE orders (id int)")
 	require.NoError(t, err)
 	require.NoError(t, setUp.Close())
-	s := &shop{db: open(t, d, target, sqlkeep.Config{Application: d.Name}), arg: d.Placeholder(1), sent: map[string]int{}}
+	s := &shop{
+		db:  open(t, d, target, sqlkeep.Config{Application: d.Name}),
+		arg: d.Placeholder(1), sleep: d.Sleep(napTime), sent: map[string]int{},
+	}
 	defer s.db.Close()
 	service := httptest.NewServer(s.handler())
 	defer service.Close()
@@ -178,6 +193,7 @@ func TestTheReportCountsExactlyWhatTheServiceSent(t *testing.T) {
 		t.Run(c.kind.String(), func(t *testing.T) {
 			t.Parallel()
 			server := servers.Start(t, c.kind, c.settings...)
+			start := time.Now()
 			byLine := map[string]map[string]int{}
 			for _, d := range c.drivers {
 				byLine[d.Name] = sendTraffic(t, d, server.NewDatabase(t))
@@ -187,6 +203,7 @@ func TestTheReportCountsExactlyWhatTheServiceSent(t *testing.T) {
 				logs = append(logs, filepath.Join(server.LogDir(), name))
 			}
 			awaitLogs(t, server, c.countClients, logs...)
+			wallTime := time.Since(start)
 
 			for _, d := range c.drivers {
 				for _, log := range logs {
@@ -195,8 +212,15 @@ func TestTheReportCountsExactlyWhatTheServiceSent(t *testing.T) {
 							return countsBy(t, program, key, append(filter, "--tag", "application="+d.Name, log)...)
 						}
 						assert.Equal(t, byRoute, counts("route"))
-						require.Len(t, byLine[d.Name], 4)
+						require.Len(t, byLine[d.Name], 5)
 						assert.Equal(t, byLine[d.Name], counts("file"))
+
+						// The naps run one after another, so they fit in the wall time.
+						napping := report(t, program, "--tag", "application="+d.Name, "--tag", "route="+napRoute, log)
+						require.Len(t, napping, 1)
+						total := time.Duration(napping[0].TotalMS * float64(time.Millisecond))
+						assert.GreaterOrEqual(t, total, naps*napTime)
+						assert.LessOrEqual(t, total, wallTime)
 
 						// The two runs of the prepared statement carry no request tags.
 						trace := traceID(1, 6)

@@ -67,8 +67,9 @@ func TestTheExampleServiceGivesAwayItsSlowRouteAndItsLeak(t *testing.T) {
 
 	serverLog := filepath.Join(t.TempDir(), "postgresql.log")
 	require.NoError(t, os.WriteFile(serverLog, []byte(server.Output(t)), 0o600))
-	assert.Equal(t, group{map[string]string{"route": "GET /customers/{id}/total"}, 1},
-		report(t, program, "--tag", "application=shop", "--by", "route", serverLog)[0])
+	worst := report(t, program, "--tag", "application=shop", "--by", "route", serverLog)[0]
+	assert.Equal(t, map[string]string{"route": "GET /customers/{id}/total"}, worst.Tags)
+	assert.Equal(t, 1, worst.Count)
 	assert.Equal(t, map[string]int{"main.shop.customerTotal": 1}, countsBy(t, program, "func", "--trace", trace, serverLog))
 
 	require.EventuallyWithT(t, func(t *assert.CollectT) {

@@ -13,6 +13,8 @@ type format struct {
 	remedy string
 	// postgres marks the formats that one server can write side by side.
 	postgres bool
+	// loose marks a format whose first lines can resemble text in another.
+	loose bool
 	// opens reports whether a line can only be the first of an entry.
 	opens func(line []byte) bool
 	// read handles the entry that opens data and returns its length. It returns
@@ -27,23 +29,25 @@ const (
 )
 
 var (
-	stderrFormat = format{"PostgreSQL stderr log", postgresRemedy, true, opensStderr, (*Reader).readStderr}
+	stderrFormat  = format{"PostgreSQL stderr log", postgresRemedy, true, true, opensStderr, (*Reader).readStderr}
+	generalFormat = format{"MySQL general log", mysqlRemedy, false, true, generalEntry.Match, (*Reader).refuseGeneralLog}
 	// strictFormats have first lines that no line of a stderr log resembles,
 	// since that indents all text that a client can choose.
 	strictFormats = []format{
-		{"PostgreSQL jsonlog", postgresRemedy, true, opensJSON, (*Reader).readJSON},
-		{"PostgreSQL csvlog", postgresRemedy, true, opensCSV, (*Reader).readCSV},
-		{"MySQL log", mysqlRemedy, false, opensMySQL, (*Reader).readMySQL},
+		{"PostgreSQL jsonlog", postgresRemedy, true, false, opensJSON, (*Reader).readJSON},
+		{"PostgreSQL csvlog", postgresRemedy, true, false, opensCSV, (*Reader).readCSV},
+		{"MySQL slow log", mysqlRemedy, false, false, opensMySQL, (*Reader).readMySQL},
 	}
 )
 
-// detect advances w to the first entry and returns its format. A log can start
+// detect advances to the first entry and sets its format. A log can start
 // in the middle of an entry, so it looks as far as an entry can be long.
-func detect(w *window) (*format, error) {
+func (r *Reader) detect() error {
+	w := &r.window
 	var first []byte
 	for !w.eof && w.offset+int64(len(w.data)) <= int64(w.limit) {
 		if err := w.fill(); err != nil {
-			return nil, err
+			return err
 		}
 		lines := w.data
 		if !w.eof && !w.full() {
@@ -51,11 +55,15 @@ func detect(w *window) (*format, error) {
 		}
 		f, start := firstEntry(lines)
 		if change := alteration(lines, f, start); change != "" {
-			return nil, fmt.Errorf("%w: %s; pass the file as the server wrote it", ErrUnknownFormat, change)
+			return fmt.Errorf("%w: %s; pass the file as the server wrote it", ErrUnknownFormat, change)
 		}
 		if f != nil {
+			r.format = f
+			for line := range bytes.Lines(lines[:start]) {
+				r.noteSkipped(line)
+			}
 			w.advance(start)
-			return f, nil
+			return nil
 		}
 		if len(first) == 0 {
 			first = head(lines)
@@ -64,10 +72,10 @@ func detect(w *window) (*format, error) {
 		w.advance(len(lines))
 	}
 	if len(first) == 0 && w.eof {
-		return nil, fmt.Errorf("%w in an empty log: set log_min_duration_statement in PostgreSQL, "+
+		return fmt.Errorf("%w in an empty log: set log_min_duration_statement in PostgreSQL, "+
 			"or slow_query_log and long_query_time in MySQL", ErrNoDurations)
 	}
-	return nil, fmt.Errorf("%w, starting %q: pass a PostgreSQL log (log_destination stderr, csvlog or jsonlog; "+
+	return fmt.Errorf("%w, starting %q: pass a PostgreSQL log (log_destination stderr, csvlog or jsonlog; "+
 		"lc_messages in English or C) or a MySQL slow log (slow_query_log = ON, log_output = FILE), "+
 		"plain or compressed with gzip or zstd", ErrUnknownFormat, first)
 }
@@ -93,18 +101,34 @@ func head(lines []byte) []byte {
 	return line[:min(len(line), 1024)]
 }
 
+// firstEntry prefers a strict format to a stderr line ahead of it, which can be
+// text in an entry that was cut off.
 func firstEntry(lines []byte) (found *format, start int) {
 	offset := 0
 	for line := range bytes.Lines(lines) {
-		for i := range strictFormats {
-			if strictFormats[i].opens(line) {
-				return &strictFormats[i], offset
-			}
-		}
-		if found == nil && stderrFormat.opens(line) {
-			found, start = &stderrFormat, offset
+		switch f := formatOf(line); {
+		case f == nil || f.loose && found != nil:
+		case f == &stderrFormat:
+			found, start = f, offset
+		default:
+			return f, offset
 		}
 		offset += len(line)
 	}
 	return found, start
+}
+
+// formatOf returns the format in which a line opens an entry, or nil.
+func formatOf(line []byte) *format {
+	for i := range strictFormats {
+		if strictFormats[i].opens(line) {
+			return &strictFormats[i]
+		}
+	}
+	for _, f := range []*format{&generalFormat, &stderrFormat} {
+		if f.opens(line) {
+			return f
+		}
+	}
+	return nil
 }

@@ -3,6 +3,8 @@ package dblog
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/sqltext"
@@ -16,6 +18,13 @@ const (
 )
 
 var errNoMySQLTime = errors.New("a statement has no time: start the server without --log-short-format")
+
+var errGeneralLog = fmt.Errorf("%w: a MySQL general log (general_log_file), which has no durations: %s", ErrUnknownFormat, mysqlRemedy)
+
+// generalEntry matches the time, the thread and a usual command of a general
+// log. The banner cannot tell that log from a slow log, as both have the same.
+var generalEntry = regexp.MustCompile(`^(\d{6} [ \d]\d:\d\d:\d\d|\d{4}-\d\d-\d\dT[\d:.Z+-]+|\t)[\t ]+\d+ ` +
+	`(Connect|Init DB|Query|Prepare|Execute|Close stmt|Quit)(\t|  )`)
 
 // mysqlHeader is what the lines ahead of a statement say.
 type mysqlHeader struct {
@@ -39,22 +48,36 @@ func opensBanner(line []byte) bool {
 		bytes.Contains(line, []byte(", Version: "))
 }
 
+func (r *Reader) refuseGeneralLog(data []byte, _ bool) int {
+	r.err = errGeneralLog
+	return min(len(data), r.window.limit)
+}
+
 func (r *Reader) readMySQL(data []byte, final bool) int {
 	if !opensHeader(data) {
-		return lineLen(data, final)
+		n := lineLen(data, final)
+		if generalEntry.Match(data[:n]) {
+			return r.refuseGeneralLog(data, final)
+		}
+		r.noteSkipped(data[:n])
+		return n
 	}
 	header, start := parseHeader(data, final)
 	if start == 0 {
 		return 0
 	}
-	length, ok := statementLen(data[start:], final)
+	length, guessed, ok := statementLen(data[start:], final)
 	if !ok {
 		return 0
+	}
+	if guessed {
+		r.doubtful++
 	}
 	if header.stamp != nil {
 		r.mysqlTime = parseMySQLTime(header.stamp, r.clock.zone)
 	}
 	sql, at := cutPreamble(trimTail(data[start : start+length]))
+	sql = r.cutOtherLog(sql)
 	if !header.timed || len(sql) == 0 {
 		r.damaged++
 		return start + length

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sqlkeep/sqlkeep/cmd/sqlkeep/internal/logtest"
 )
@@ -62,4 +63,38 @@ func TestAWarningOfSeveralLinesIsNoPartOfTheStatement(t *testing.T) {
 		"# Warnings\n# Warning 1292 Truncated incorrect INTEGER value: "+value+"\nuse `d`;\nSET timestamp", 1)
 	assert.Equal(t, outcome{runs: []string{"1ms " + sql, "2ms B"}, times: []time.Time{logtest.Start, logtest.Start}},
 		read(t, warned+logtest.Slow(1, 2, "B")))
+}
+
+func TestAHeaderThatMayBeTextCountsWithAWarning(t *testing.T) {
+	inner := "\n" + logtest.Slow(1, 9, "SELECT 9")
+	for _, sql := range []string{"SELECT '" + inner + "'AS a", "SELECT 'a;" + inner, "SELECT /*" + inner + "/* */"} {
+		o := read(t, logtest.Slow(1, 1, sql)+logtest.Slow(1, 2, "B"))
+		assert.Len(t, o.runs, 3, sql)
+		require.Len(t, o.warnings, 1, sql)
+		assert.Regexp(t, "inside a string or comment.*never closed.*closing quote", o.warnings[0])
+	}
+	assert.Empty(t, read(t, logtest.Slow(1, 1, "A")+logtest.Slow(1, 2, "SELECT 'no header follows")).warnings)
+}
+
+func TestAGeneralLogIsRefused(t *testing.T) {
+	for _, line := range []string{
+		"260402 14:55:51\t     3 Connect\troot@localhost on  using Socket\n",
+		"\t\t     3 Query\tSELECT 'ERROR:  a'\n",
+		"2026-04-02T14:55:51.000000Z\t    8 Query\tSELECT 1\n",
+		"051007  1:55:24      42 Init DB     shop\n",
+	} {
+		forged := "\t\t     3 Query\tSELECT '\n" + logtest.Slow(1, 9, "SELECT 9") + "'\n"
+		for _, log := range []string{line, logtest.Banner + line, logtest.Banner + line + forged, line + forged} {
+			_, err := tryRead(testOptions, log)
+			require.ErrorIs(t, err, ErrUnknownFormat, log)
+			assert.Regexp(t, "general log.*slow_query_log = ON", err.Error())
+		}
+	}
+}
+
+func TestAStatementOfManyLinesIsNotTakenForAnotherLog(t *testing.T) {
+	eachFormat(t, func(t *testing.T, entry logtest.Statement) {
+		const sql = "BEGIN SELECT 1;\n  SELECT 'ERROR:  a'; -- LOG:  b\n  -- LOG:  c\nSELECT '\n\t\t3 Query\td';\nEND"
+		assert.Equal(t, outcome{runs: []string{"1ms " + sql}, times: []time.Time{logtest.Start}}, read(t, entry(1, sql)))
+	})
 }

@@ -18,22 +18,23 @@ const maxCommentOverrun = 64 << 10
 // also holds statements that failed on an unclosed quote. After one of those,
 // what seems to close the string really opens another, and so runs into a word,
 // a percent sign or a hash; then the first header was a true one.
-func statementLen(data []byte, final bool) (n int, ok bool) {
+// Valid SQL can look the same, as in 'a'AS b, so that end is reported as guessed.
+func statementLen(data []byte, final bool) (n int, guessed, ok bool) {
 	first := nextHeader(data, 0)
 	for from, end := 0, first; ; end = nextHeader(data, from) {
 		if end == len(data) && !final {
-			return 0, false
+			return 0, false, false
 		}
 		span := sqltext.MySQL.Enclosing(data, from, end-1)
 		switch {
 		case span.Kind == sqltext.Code || span.Kind == sqltext.LineComment || span.End == end && !span.Unclosed:
-			return end, true
+			return end, false, true
 		case span.Kind == sqltext.BlockComment && span.End-end > maxCommentOverrun:
-			return first, true
+			return first, first < len(data), true
 		case span.End == len(data) && !final:
-			return 0, false
+			return 0, false, false
 		case span.Unclosed || !closesSoundly(data, span):
-			return first, true
+			return first, first < len(data), true
 		}
 		from = span.End
 	}
@@ -59,6 +60,34 @@ func nextHeader(data []byte, from int) int {
 		}
 		from++
 	}
+}
+
+// cutOtherLog cuts from a statement a log of another format that was appended to
+// the slow log, and that no header parts from the last entry.
+func (r *Reader) cutOtherLog(sql []byte) []byte {
+	// Only what follows a semicolon can be another log, which spares most statements the search.
+	_, tail, _ := bytes.Cut(sql, []byte{';'})
+	from, next := 0, len(sql)-len(tail)+lineLen(tail, true)
+	for line := range bytes.Lines(sql[next:]) {
+		start := next
+		next += len(line)
+		f := r.formatOf(line)
+		if f == nil || f == r.format || start < from {
+			continue
+		}
+		// A stderr line is told by its severity, so that must be outside quotes too.
+		mark := start
+		if prefix, severity, _ := cutSeverity(line); severity != nil && f.loose {
+			mark += len(prefix)
+		}
+		span := sqltext.MySQL.Enclosing(sql, from, mark)
+		if span.Kind == sqltext.Code {
+			r.noteSkipped(line)
+			return bytes.TrimSuffix(trimTail(sql[:start]), []byte{';'})
+		}
+		from = span.End
+	}
+	return sql
 }
 
 // trimTail trims what can follow a statement: space, a header cut off before it

@@ -60,12 +60,21 @@ type Reader struct {
 	// mysqlTime is the last "# Time:" line, which is written only on a change.
 	mysqlTime time.Time
 
+	// format is that of the log being read, and other the first besides it that
+	// a skipped line opened.
+	format, other *format
+	// formatOf is a field because the formats refer to the methods that need it,
+	// and a direct call would be an initialization cycle.
+	formatOf func(line []byte) *format
+	// mixtures holds a warning for each log that had two formats.
+	mixtures []string
+
 	// current is lent to sink, which spares an allocation per statement.
 	current Execution
 	// err is the first failure, and ends the reading.
 	err error
 
-	timed, damaged, untimed, textless int
+	timed, damaged, untimed, textless, doubtful int
 }
 
 // NewReader returns a Reader that passes each execution to sink, which must
@@ -74,6 +83,7 @@ func NewReader(opts Options, sink func(*Execution) error) *Reader {
 	r := &Reader{
 		needTime: opts.NeedTime,
 		sink:     sink,
+		formatOf: formatOf,
 		window:   window{limit: opts.MaxEntry},
 		clock:    clock{zone: opts.Zone},
 	}
@@ -85,10 +95,11 @@ func NewReader(opts Options, sink func(*Execution) error) *Reader {
 func (r *Reader) Read(log io.Reader) error {
 	w := &r.window
 	w.reset(log)
-	f, err := detect(w)
-	if err != nil {
+	r.other = nil
+	if err := r.detect(); err != nil {
 		return err
 	}
+	f := r.format
 	timed, damaged := r.timed, r.damaged
 	r.postgres.tabFreePrefix = false
 	for r.err == nil && (len(w.data) > 0 || !w.eof) {
@@ -108,6 +119,8 @@ func (r *Reader) Read(log io.Reader) error {
 	switch {
 	case r.err != nil:
 		return r.err
+	case r.timed == timed && r.other != nil:
+		return fmt.Errorf("%w: %s", ErrNoDurations, r.mixture())
 	case r.timed == timed && r.damaged > damaged:
 		return fmt.Errorf("%w in this %s (entries cut off or damaged: %d): pass the file as the server wrote it, or %s",
 			ErrNoDurations, f.name, r.damaged-damaged, f.remedy)
@@ -116,18 +129,29 @@ func (r *Reader) Read(log io.Reader) error {
 	case f.postgres && !slices.Contains(r.postgres.formats, f):
 		r.postgres.formats = append(r.postgres.formats, f)
 	}
+	if r.other != nil {
+		r.mixtures = append(r.mixtures, r.mixture())
+	}
 	return nil
+}
+
+func (r *Reader) mixture() string {
+	return fmt.Sprintf("lines of a %s were left out of a log read as a %s; pass each format as a file of its own",
+		r.other.name, r.format.name)
 }
 
 // Finish passes on the executions whose last line never came, and returns
 // warnings about what the logs held that could not be used.
 func (r *Reader) Finish() (warnings []string, err error) {
 	r.pending.evictOldest(len(r.pending.byKey))
+	warnings = r.mixtures
 	for _, w := range []struct {
 		count  int
 		format string
 	}{
 		{r.damaged, "entries left out as cut off or damaged: %d"},
+		{r.doubtful, "slow log headers counted as entries that may be text inside a string or comment: %d; " +
+			"the statement before has a quote or comment that is never closed, or a word directly after its closing quote"},
 		{r.untimed, "statements left out for lack of a duration: %d; set log_duration = on to time all that log_statement logs"},
 		{r.textless, "durations left out for lack of a statement: %d; log_min_duration_statement, without log_duration, puts both on one line"},
 		{r.postgres.guessed, "durations matched to statements by order alone: %d; add [%%p] to log_line_prefix to tell sessions apart"},
@@ -161,5 +185,16 @@ func (r *Reader) checkTime(err error) {
 func (r *Reader) noteDamage(text []byte) {
 	if len(bytes.TrimSpace(text)) > 0 {
 		r.damaged++
+		r.noteSkipped(text)
+	}
+}
+
+// noteSkipped looks for another format in a line that the log's own has no use for.
+func (r *Reader) noteSkipped(line []byte) {
+	if r.other != nil {
+		return
+	}
+	if f := r.formatOf(line); f != r.format {
+		r.other = f
 	}
 }

@@ -204,3 +204,29 @@ func TestDamageIsNotBlamedOnTheServersSettings(t *testing.T) {
 	require.ErrorIs(t, err, ErrNoDurations)
 	assert.ErrorContains(t, err, "entries cut off or damaged: 1")
 }
+
+func TestASecondFormatInOneLogIsNamed(t *testing.T) {
+	names := map[string]string{"stderr": "stderr log", "csvlog": "csvlog", "jsonlog": "jsonlog", "slowlog": "MySQL slow log"}
+	for first, a := range logtest.Statements {
+		for second, b := range logtest.Statements {
+			if first == second {
+				continue
+			}
+			// The second format may start within the text that tells the format, or beyond it.
+			for _, entries := range []int{1, chunk / 32} {
+				o := read(t, strings.Repeat(a(1, "A"), entries)+b(2, "B;")+b(2, "B;"))
+				assert.Subset(t, []string{"1ms A", "2ms B;"}, o.runs)
+				warnings := strings.Join(o.warnings, "\n")
+				assert.Contains(t, warnings, names[first], "then "+second)
+				assert.Contains(t, warnings, names[second], "after "+first)
+				assert.Equal(t, 1, strings.Count(warnings, "a file of its own"))
+			}
+		}
+	}
+}
+
+func TestASecondFormatIsNamedIfTheFirstHasNoDurations(t *testing.T) {
+	_, err := tryRead(testOptions, logtest.Banner+logtest.Statements["csvlog"](1, "A"))
+	require.ErrorIs(t, err, ErrNoDurations)
+	assert.ErrorContains(t, err, "csvlog")
+}

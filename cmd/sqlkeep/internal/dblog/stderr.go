@@ -25,6 +25,7 @@ func (r *Reader) readStderr(data []byte, final bool) int {
 	prefix, severity, start := cutSeverity(data[:first])
 	if severity == nil {
 		prefix = data[:first]
+		r.noteSkipped(prefix)
 	}
 	tabbed := holdsTab(prefix)
 	if tabbed && r.postgres.tabFreePrefix {

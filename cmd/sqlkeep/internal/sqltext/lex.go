@@ -53,9 +53,9 @@ func (d Dialect) Enclosing(sql []byte, from, at int) Span {
 func (d Dialect) spanAt(sql []byte, i int) Span {
 	kind, length := Quoted, 0
 	switch rest := sql[i:]; {
-	case rest[0] == '\'':
-		length = quotedLen(rest, d == MySQL || hasEscapePrefix(sql[:i]))
-	case rest[0] == '"':
+	case rest[0] == '\'' && d == Postgres && hasEscapePrefix(sql[:i]):
+		length = escapeStringLen(rest)
+	case rest[0] == '\'' || rest[0] == '"':
 		length = quotedLen(rest, d == MySQL)
 	case rest[0] == '`' && d == MySQL:
 		length = quotedLen(rest, false)
@@ -96,6 +96,47 @@ func (d Dialect) lineCommentLen(text []byte) int {
 func hasEscapePrefix(code []byte) bool {
 	n := len(code)
 	return n > 0 && code[n-1]|0x20 == 'e' && (n == 1 || !IsWordByte(code[n-2]))
+}
+
+// escapeStringLen is quotedLen for an E'...' string with the parts that continue
+// it, which have no E of their own but keep its backslash escapes.
+func escapeStringLen(text []byte) int {
+	for end := 0; ; {
+		n := quotedLen(text[end:], true)
+		if n < 0 {
+			return -1
+		}
+		end += n
+		gap := continuationGap(text[end:])
+		if gap == 0 {
+			return end
+		}
+		end += gap
+	}
+}
+
+// continuationGap returns the distance to a quote that continues a PostgreSQL
+// string, or 0. Only space and line comments may lie between, with a line end.
+func continuationGap(text []byte) int {
+	newLine := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\'' && newLine:
+			return i
+		case c == '\n' || c == '\r':
+			newLine = true
+		case c == ' ' || c == '\t' || c == '\f' || c == '\v':
+		case Postgres.opensLineComment(text[i:]):
+			n := Postgres.lineCommentLen(text[i:])
+			if n < 0 {
+				return 0
+			}
+			i += n - 1
+		default:
+			return 0
+		}
+	}
+	return 0
 }
 
 // quotedLen returns the length of the quoted text that opens text, or -1 if it

@@ -46,6 +46,8 @@ func TestTextInsideQuotesIsNoTag(t *testing.T) {
 			`'` + fake + `'`, `'it''s` + fake + `'`, `'a\'`, `E'a\'` + fake + `'`, `e'a''\'` + fake + `'`, `E'a\\'`,
 			`date'a\'`, `"` + fake + `"`, `$$` + fake + `'$$`, `$a$ $$` + fake + `$a$`, `$1, $2`, `a$b$`, `$1$`,
 			"--'" + fake + "\n", `/* /* */` + fake + `' */`, `1 # 2`, "a ` b", "--\r'\n" + fake + "'",
+			"E'a'\n'\\'" + fake + "'", "E'a' -- it's\r\n\t-- b\n 'c'\n'\\'" + fake + "'",
+			"'a'\n'b\\'", "E'a' 'b\\'", "E'a',\n'b\\'", "E'a'\n", "E'a' /**/\n'b\\'",
 		},
 		MySQL: {
 			`'a\'` + fake + `'`, `"a\"` + fake + `"`, `'a\\'`, "`a\\`", "`" + fake + "`", "#'" + fake + "\n",
