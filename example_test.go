@@ -72,7 +72,7 @@ func ExampleWithTag() {
 	ctx = sqlkeep.WithRequestTag(ctx, "request_id", "8d1f")
 	_, err := db.ExecContext(ctx, "DELETE FROM carts")
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
 	// Output: /*application='shop',job='nightly%20export',request_id='8d1f'*/ DELETE FROM carts
 }
@@ -83,7 +83,8 @@ func ExampleWithLeakThreshold() {
 
 	leader, err := db.Conn(sqlkeep.WithLeakThreshold(ctx, sqlkeep.Off))
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer leader.Close()
 }

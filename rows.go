@@ -12,8 +12,7 @@ import (
 // method, rows gives the answer that database/sql would assume.
 type rows struct {
 	call
-	inner   driver.Rows   // nil once closed
-	scanner columnScanner //nolint:unused,nolintlint // from Go 1.27 on
+	inner driver.Rows // nil once closed
 }
 
 func newRows(k *call, inner driver.Rows) driver.Rows {

@@ -8,14 +8,13 @@ import (
 	"github.com/sqlkeep/sqlkeep/internal/adapt"
 )
 
-type columnScanner = driver.RowsColumnScanner
-
 // scanningRows is for drivers with a RowsColumnScanner only, because
 // database/sql has no way back from it to Next.
 type scanningRows struct{ *rows }
 
 func (r *rows) exposed() driver.Rows {
-	if r.scanner = adapt.Scanner(r.inner); r.scanner != nil {
+	if scanner := adapt.Scanner(r.inner); scanner != nil {
+		r.inner = scanner
 		return scanningRows{r}
 	}
 	return r
@@ -25,9 +24,9 @@ func (r scanningRows) NextRow() error {
 	if err := r.beforeRead(); err != nil {
 		return err
 	}
-	return r.afterRead(r.scanner.NextRow())
+	return r.afterRead(r.inner.(driver.RowsColumnScanner).NextRow())
 }
 
 func (r scanningRows) ScanColumn(sc driver.ScanContext, i int, dest any) error {
-	return r.scanner.ScanColumn(sc, i, dest)
+	return r.inner.(driver.RowsColumnScanner).ScanColumn(sc, i, dest)
 }

@@ -138,7 +138,8 @@ func race(b *testing.B, turn time.Duration, runners ...runner) []laps {
 	for _, run := range runners {
 		run(1)
 	}
-	for ; timeOf(runners[0], n) < turn/2; n *= 2 {
+	for timeOf(runners[0], n) < turn/2 {
+		n *= 2
 	}
 	results := make([]laps, len(runners))
 	for round := 0; b.Loop(); round++ {

@@ -113,7 +113,8 @@ func BenchmarkTracedPgx(b *testing.B) {
 
 				rows, err := dbs[i].QueryContext(context.Background(), "TABLE pg_prepared_statements")
 				require.NoError(b, err)
-				for ; rows.Next(); statements++ {
+				for rows.Next() {
+					statements++
 				}
 				require.NoError(b, rows.Err())
 				b.ReportMetric(statements-1, c.name+"-statements")

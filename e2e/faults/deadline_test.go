@@ -46,7 +46,7 @@ var statements = []operation{
 	{"exec in a transaction", timedOut, func(ctx context.Context, r *rig) func() error {
 		tx := r.begin(ctx)
 		return func() error {
-			defer tx.Rollback() //nolint:errcheck // only its time matters
+			defer tx.Rollback()
 			return errOf(tx.ExecContext(ctx, "SELECT 1"))
 		}
 	}},

@@ -64,6 +64,8 @@ type interceptedScanner struct {
 	row    []driver.Value
 }
 
+func (s *interceptedScanner) Unwrap() driver.Rows { return s.Rows }
+
 func (s *interceptedScanner) NextRow() error {
 	if n := len(s.Columns()); n != len(s.row) {
 		s.row = make([]driver.Value, n)
