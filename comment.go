@@ -82,19 +82,18 @@ const usualTags = 32
 
 // merge gathers a statement's tags in buf.
 func (k *call) merge(buf sqltext.Comment, caller *stack.Frame, fromContext bool) sqltext.Comment {
-	s := k.s
-	var lists [4]sqltext.Tags
+	p := k.s.pool
+	c := buf.With(p.tags)
 	if caller != nil {
-		lists[0] = caller.Tags[:]
+		c = c.With(caller.Tags[:])
 	}
-	lists[1] = s.pool.tags
 	if fromContext {
-		lists[2] = k.scope.tags
-		if s.pool.Traceparent != nil {
-			lists[3] = k.traceparent()
+		c = c.With(k.scope.tags)
+		if p.Traceparent != nil {
+			c = c.With(k.traceparent())
 		}
 	}
-	return sqltext.Merge(buf, lists[:])
+	return c
 }
 
 func (k *call) traceparent() sqltext.Tags {

@@ -55,22 +55,14 @@ func newConn(from *connector, s *session) driver.Conn {
 // ResetSession is the borrow: it notes who takes the connection, and refuses one
 // that fails validation.
 func (c *conn) ResetSession(ctx context.Context) error {
-	s, sc := c.s, scopeOf(ctx)
-	if s.held {
-		s.pool.blind.Store(true)
-		s.release()
+	s := c.s
+	sc, wait, trace := s.meet(ctx)
+	if trace != nil {
+		s.pool.resolver.Resolve(trace, runtime.Callers(2, trace.Buffer()), leakFrames)
 	}
 	if sc.stocking {
 		return s.badIfDropped()
 	}
-	wait := s.pool.acquisition(ctx)
-	if r := s.pool.resolver; !s.wantsStack(sc) {
-		s.trace.Clear()
-	} else if wait == nil || !r.Adopt(&s.trace, &wait.head, leakFrames) {
-		r.Resolve(&s.trace, runtime.Callers(2, s.trace.Buffer()), leakFrames)
-	}
-
-	s.owesReset = true
 	err := s.take(ctx, sc, wait)
 	switch {
 	case err == nil || s.gaveUp != nil:

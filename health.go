@@ -68,6 +68,24 @@ func (s *session) retirement(now time.Duration) closeReason {
 	return alive
 }
 
+// meet reads a borrower's context. It returns the buffer for the borrower's
+// stack if that has yet to be captured.
+func (s *session) meet(ctx context.Context) (*scope, *acquisition, *stack.Trace) {
+	p, sc := s.pool, scopeOf(ctx)
+	if s.held {
+		p.blind.Store(true)
+		s.release()
+	}
+	s.owesReset = true
+	wait := p.acquisition(ctx)
+	if sc.stocking || !s.wantsStack(sc) {
+		s.trace.Clear()
+	} else if wait == nil || !p.resolver.Adopt(&s.trace, &wait.head, leakFrames) {
+		return sc, wait, &s.trace
+	}
+	return sc, wait, nil
+}
+
 // takeNew starts the borrow of a session that has only just connected.
 func (s *session) takeNew(ctx context.Context, wait *acquisition) {
 	sc, now := scopeOf(ctx), s.pool.now()

@@ -145,6 +145,7 @@ func race(b *testing.B, turn time.Duration, runners ...runner) []laps {
 	for round := 0; b.Loop(); round++ {
 		for i := range runners {
 			i = (i + round) % len(runners)
+			runtime.GC() // nobody pays for the garbage of the one before
 			results[i] = append(results[i], float64(timeOf(runners[i], n))/float64(n))
 		}
 	}

@@ -8,42 +8,25 @@ import (
 // A Comment is the tags of one statement, sorted and with distinct keys.
 type Comment []*Tag
 
-// Merge appends the tags of the lists to buf, and uses the lists up. Of tags
-// with the same key, the one in the later list counts.
-func Merge(buf Comment, lists []Tags) Comment {
-	for {
-		// Find the list with the least tag, and the least tag of the others.
-		var first, second *Tag
-		from := 0
-		for i, list := range lists {
-			switch {
-			case len(list) == 0:
-			case first == nil || !first.before(&list[0]):
-				first, second, from = &list[0], first, i
-			case second == nil || list[0].before(second):
-				second = &list[0]
-			}
+// With returns c with ts merged in, in place of any tags with the same keys. It
+// is quickest where they sort after those that c has.
+func (c Comment) With(ts Tags) Comment {
+	for i := range ts {
+		t, at := &ts[i], len(c)
+		for at > 0 && t.before(c[at-1]) {
+			at--
 		}
-		if first == nil {
-			return buf
-		}
-		list, n := lists[from], 0
-		for ; n < len(list) && (second == nil || list[n].before(second)); n++ {
-			buf = append(buf, &list[n])
-		}
-		if second == nil {
-			return buf
-		}
-		if lists[from] = list[n:]; n > 0 {
+		if at > 0 && !c[at-1].before(t) {
+			c[at-1] = t
 			continue
 		}
-		// first and second have the same key, and first is the later one.
-		for i, list := range lists[:from] {
-			if len(list) > 0 && !first.before(&list[0]) {
-				lists[i] = list[1:]
-			}
+		c = append(c, t)
+		if at < len(c)-1 {
+			copy(c[at+1:], c[at:])
+			c[at] = t
 		}
 	}
+	return c
 }
 
 // PerRequest reports whether any tag changes with every request.

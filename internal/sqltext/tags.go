@@ -54,14 +54,14 @@ var unreserved = func() (set [256]bool) {
 // or "@", each of which some driver reads as a hint or a placeholder.
 func appendEncoded(b []byte, s string) []byte {
 	const hex = "0123456789ABCDEF"
+	plain := 0
 	for i := range len(s) {
-		if c := s[i]; unreserved[c] {
-			b = append(b, c)
-		} else {
-			b = append(b, '%', hex[c>>4], hex[c&15])
+		if c := s[i]; !unreserved[c] {
+			b = append(append(b, s[plain:i]...), '%', hex[c>>4], hex[c&15])
+			plain = i + 1
 		}
 	}
-	return b
+	return append(b, s[plain:]...)
 }
 
 // before orders tags as their encoded pairs sort, leaving the values aside.

@@ -44,14 +44,14 @@ var libraries = []string{
 
 // A Frame is one resolved line of code.
 type Frame struct {
-	File string         // base name and line, as in "repo.go:42"
-	Func string         // as in "orders.Repo.List"
-	Tags [2]sqltext.Tag // File and Func, ready for a comment
-
 	pc      uintptr
 	op      Op
 	library bool
 	ours    bool
+
+	File string         // base name and line, as in "repo.go:42"
+	Func string         // as in "orders.Repo.List"
+	Tags [2]sqltext.Tag // File and Func, ready for a comment
 }
 
 const (
@@ -76,9 +76,13 @@ func NewResolver(skip []string) *Resolver {
 	return &Resolver{skip: slices.Clone(skip)}
 }
 
-func (r *Resolver) frame(pc uintptr) *Frame {
+func homeOf(pc uintptr) uint64 {
 	const golden = 0x9E3779B97F4A7C15
-	home := uint64(pc) * golden >> (64 - cacheBits)
+	return uint64(pc) * golden >> (64 - cacheBits)
+}
+
+func (r *Resolver) frame(pc uintptr) *Frame {
+	home := homeOf(pc)
 	slot := &r.cache[home+uint64(pc)%cacheWays] // gives way if all are taken
 	for i := range uint64(cacheWays) {
 		f := r.cache[home+i].Load()

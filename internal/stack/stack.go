@@ -88,7 +88,10 @@ func (r *Resolver) scan(t *Trace, n, want int, doing Op) int {
 	t.Caller, t.Doing, t.first, t.n = nil, doing, 0, n
 	found := 0
 	for i, pc := range t.pcs[:n] {
-		f := r.frame(pc)
+		f := r.cache[homeOf(pc)].Load()
+		if f == nil || f.pc != pc {
+			f = r.frame(pc)
+		}
 		switch {
 		case t.Caller == nil && f.op != 0:
 			t.Doing, t.first = t.Doing|f.op, i+1
