@@ -250,6 +250,12 @@ func (l *limiter) timeout(waited time.Duration) error {
 	for _, s := range sites[:min(len(sites), mostSites)] {
 		fmt.Fprintf(&held, "; %d held by %s for up to %v", s.count, s.name, s.longest.Round(time.Millisecond))
 	}
+	l.pool.mu.Lock()
+	failure := l.pool.lateFailure
+	l.pool.mu.Unlock()
+	if failure != nil {
+		fmt.Fprintf(&held, "; the last connect failed: %v", failure)
+	}
 	stats := l.Stats()
 	return fmt.Errorf("%w after %v: pool %q has %d of %d in use, %d idle, %d more waiting%s", ErrAcquireTimeout,
 		waited.Round(time.Millisecond), l.Name(), stats.InUse, stats.MaxConns, stats.Idle, stats.Waiting, held.String())

@@ -102,7 +102,7 @@ func (s *session) await(ctx context.Context, c *chore, wait *acquisition) error 
 	if deadline, ok := ctx.Deadline(); ok {
 		left = min(left, time.Until(deadline))
 	}
-	patience := max(left/2, minPatience, 2*s.pool.roundTrip.usual())
+	patience := max(left/2, minPatience, 2*s.pool.roundTrip.recent())
 	if patience >= s.policy.checkLimit || s.policy.checkLimit == never {
 		patience = never
 	}

@@ -60,8 +60,8 @@ type Config struct {
 	// is handed out. The default is 500 ms.
 	ValidateAfter time.Duration
 	// ValidateTimeout bounds that check. The default is 1 s, or 5 s for a driver
-	// whose socket is unknown. A caller waits no more than half of the time to
-	// its deadline, but at least 100 ms.
+	// whose socket is unknown. A caller waits for half of the time to its deadline,
+	// but at least 100 ms and twice as long as recent pings took.
 	ValidateTimeout time.Duration
 	// ValidateQuery replaces the driver's ping. Any error drops the connection.
 	ValidateQuery string

@@ -87,9 +87,10 @@ func (c *conn) ResetSession(ctx context.Context) error {
 // can be replaced.
 func (c *conn) finishBorrow(ctx context.Context) error {
 	s := c.s
-	if err := s.failedBorrow(); err != nil {
-		return err
+	if s.callMustFail() {
+		return s.gaveUp
 	}
+	s.gaveUp = nil
 	if !s.held {
 		s.pool.resolver.Capture(&s.trace, leakFrames)
 	}
@@ -185,24 +186,14 @@ func (c *conn) Ping(ctx context.Context) error {
 func (c *conn) CheckNamedValue(v *driver.NamedValue) error { return c.check(nil, v) }
 
 // check runs a statement's argument checker, or else the connection's.
-func (c *conn) check(checker driver.NamedValueChecker, v *driver.NamedValue) (err error) {
-	s := c.s
-	if checker == nil && s.checker == nil {
+func (c *conn) check(checker driver.NamedValueChecker, v *driver.NamedValue) error {
+	if checker = cmp.Or(checker, c.s.checker); checker == nil {
 		return driver.ErrSkip
 	}
-	run := func() { err = cmp.Or(checker, c.s.checker).CheckNamedValue(v) }
-	// This can come before the first call. Unlike the known drivers' checkers, an
-	// unknown one's may not be safe beside a ping or after Close.
-	if !s.ready && s.info.Socket == nil {
-		if s.badIfDropped() == nil && s.whileIdle(run) {
-			return err
-		}
-		if err := c.finishBorrow(context.Background()); err != nil {
-			return err
-		}
+	if c.s.callMustFail() {
+		return nil // so the checker need not run beside the ping
 	}
-	run()
-	return err
+	return checker.CheckNamedValue(v)
 }
 
 // unwrap hands out the driver's connection, which counts as use.

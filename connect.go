@@ -74,49 +74,35 @@ func (c *connector) dial(caller context.Context, patience time.Duration) (*sessi
 	if err := caller.Err(); err != nil {
 		return nil, err
 	}
-	p := c.pool
+	p, l := c.pool, c.pool.limiter.Load()
 	timeout := resolve(p.ConnectTimeout, 2*time.Minute)
-	parent, detached := caller, patience < timeout
-	if detached {
-		parent = p.limiter.Load().withValues(caller)
+	a, parent := attempt{deaf: c.deaf, patience: patience}, caller
+	detachable := patience < timeout
+	if detachable {
+		a.maxDetached, a.late, parent = l.MaxConns, l.arrivedLate, l.withValues(caller)
 	}
 	ctx, cancel := context.WithTimeout(parent, timeout)
-	if detached {
+	if a.cancel = cancel; detachable {
 		defer context.AfterFunc(caller, cancel)()
 	}
-
 	start := p.now()
-	s, err := p.dialer.run(ctx, attempt{
-		patience: patience,
-		deaf:     c.deaf,
-		open: func() (*session, error) {
-			s, err := c.open(ctx)
-			if err == nil {
-				p.countConnect(p.now() - start)
-			}
-			return s, err
-		},
-		late: func(s *session) {
-			defer cancel()
-			if s != nil && ctx.Err() == nil {
-				p.limiter.Load().install(s)
-			} else if s != nil {
-				_ = s.closeInner()
-			}
-		},
-	})
-	if errors.Is(err, errOutOfPatience) {
-		return nil, err
+	a.open = func() (*session, error) {
+		s, err := c.open(ctx)
+		if err == nil {
+			p.countConnect(p.now() - start)
+		}
+		return s, err
 	}
-	defer cancel()
+
+	s, err := p.dialer.run(ctx, a)
 	switch {
-	case err == nil:
+	case err == nil || errors.Is(err, errOutOfPatience):
 	case caller.Err() == nil:
 		p.connectFailures.Add(1)
 		if p.now()-start >= timeout {
 			err = fmt.Errorf("sqlkeep: no connection after Config.ConnectTimeout of %v: %w", timeout, context.DeadlineExceeded)
 		}
-	case detached:
+	case detachable:
 		err = caller.Err() // the driver saw a cancellation, whatever the cause
 	}
 	return s, err

@@ -103,7 +103,7 @@ func (s *session) becomeReady(wait *acquisition, now time.Duration) {
 }
 
 // take starts a borrow and validates the session. It fails if the session is
-// dropped, or if ctx ends before the verdict.
+// dropped, or if ctx or the acquire timeout ends before the verdict.
 func (s *session) take(ctx context.Context, sc *scope, wait *acquisition) error {
 	now, limit := s.pool.now(), s.policy.checkLimit
 	if wait != nil {
@@ -171,17 +171,14 @@ func (s *session) take(ctx context.Context, sc *scope, wait *acquisition) error 
 	return nil
 }
 
-// failedBorrow gives the error for the call whose borrow gave up. A sql.Conn
-// outlives that borrow, and its calls try again.
-func (s *session) failedBorrow() error {
-	err := s.gaveUp
-	if s.gaveUp = nil; err != nil {
-		s.pool.resolver.Capture(&s.scratch, 1)
-		if s.scratch.Doing&stack.Conn != 0 {
-			return nil
-		}
+// callMustFail reports whether the current call is the one whose borrow gave up.
+// A sql.Conn outlives that borrow, and its calls try again.
+func (s *session) callMustFail() bool {
+	if s.gaveUp == nil {
+		return false
 	}
-	return err
+	s.pool.resolver.Capture(&s.scratch, 1)
+	return s.scratch.Doing&stack.Conn == 0
 }
 
 // A job is the work that makes a session fit for its next borrower.

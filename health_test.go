@@ -243,6 +243,19 @@ func TestSilentServer(t *testing.T) {
 		assert.LessOrEqual(t, r.fake.Count(fakedb.Close), 2)
 	})
 
+	bubble(t, "pings resume once a slow spell is over", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{})
+		r.ok(t.Context())
+		r.fake.On(slow(900*time.Millisecond, fakedb.Ping))
+		for range 2 {
+			pass(time.Second)
+			r.ok(t.Context())
+		}
+		r.fake.On(failing(errServer, 1, fakedb.Ping, fakedb.Exec))
+		pass(time.Minute)
+		r.ok(within(t, 2*time.Second))
+	})
+
 	bubble(t, "slow pings do not set each other off", func(t *testing.T) {
 		r := open(t, sqlkeep.Config{ValidateTimeout: time.Second})
 		r.warm(6)
@@ -259,18 +272,19 @@ func TestSilentServer(t *testing.T) {
 		assert.Equal(t, pings, r.fake.Count(fakedb.Ping))
 	})
 
-	bubble(t, "an argument checker does not run beside a ping", func(t *testing.T) {
+	bubble(t, "a call whose borrow gave up runs no argument checker, and a Conn tries again", func(t *testing.T) {
 		checks := 0
 		r := openOn(t, &fakedb.DB{ConnChecker: func(*driver.NamedValue) error { checks++; return nil }}, sqlkeep.Config{})
 		r.ok(t.Context())
 		r.fake.On(slow(time.Second, fakedb.Ping))
 		pass(time.Second)
-		require.ErrorIs(t, errOf(r.ExecContext(within(t, time.Millisecond), "UPDATE t", 1)), context.DeadlineExceeded)
+		require.Equal(t, context.DeadlineExceeded, errOf(r.ExecContext(within(t, time.Millisecond), "UPDATE t", 1)))
 		assert.Zero(t, checks)
 		c := must(r.Conn(within(t, time.Millisecond)))
 		defer c.Close()
+		assert.Equal(t, time.Millisecond, timed(func() { _, _ = c.ExecContext(within(t, time.Millisecond), "UPDATE t", 1) }))
 		must(c.ExecContext(t.Context(), "UPDATE t", 1))
-		assert.Equal(t, 1, checks)
+		assert.Equal(t, 2, checks)
 	})
 
 	bubble(t, "reading buffered rows is no answer from the server", func(t *testing.T) {

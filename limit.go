@@ -45,7 +45,7 @@ func Limit(db *sql.DB, l Limits) (*DB, error) {
 	}
 	l.AcquireTimeout = resolve(l.AcquireTimeout, 5*time.Second)
 
-	lim := &limiter{Limits: l, Pool: p, pool: p.from.pool}
+	lim := &limiter{Limits: l, Pool: p, pool: p.from.pool, installing: make(chan struct{}, 1)}
 	if !lim.pool.limiter.CompareAndSwap(nil, lim) {
 		return nil, fmt.Errorf("sqlkeep: pool %q is already limited: share the DB that Limit returned", p.Name())
 	}
@@ -74,7 +74,7 @@ type limiter struct {
 
 	refilling  atomic.Bool
 	nextRefill time.Duration // the watchdog's
-	stockMu    sync.Mutex    // one spare at a time
+	installing chan struct{} // one spare at a time
 
 	sizeMu    sync.Mutex // before the lock of sql.DB
 	reclaimed int        // dead connections that database/sql still counts
@@ -115,6 +115,20 @@ func (c valuesFrom) Value(key any) any {
 	return c.Context.Value(key)
 }
 
+// arrivedLate takes the outcome of a connect that outlasted its caller's wait.
+func (l *limiter) arrivedLate(s *session, err error) {
+	if err == nil {
+		l.install(s)
+		return
+	}
+	if l.pool.life.Err() == nil {
+		l.pool.connectFailures.Add(1)
+		l.pool.mu.Lock()
+		defer l.pool.mu.Unlock()
+		l.pool.lateFailure = err
+	}
+}
+
 // stock adds one connection to the pool.
 func (l *limiter) stock() bool {
 	s, err := l.from.dial(l.pool.life, never)
@@ -126,8 +140,8 @@ func (l *limiter) stock() bool {
 // borrowed first. Having dialled beforehand keeps that to microseconds, however
 // slow the server is.
 func (l *limiter) install(s *session) bool {
-	l.stockMu.Lock()
-	defer l.stockMu.Unlock()
+	l.installing <- struct{}{}
+	defer func() { <-l.installing }()
 	l.pool.spare.Store(s)
 
 	ctx, cancel := context.WithTimeout(&scope{Context: l.pool.life, stocking: true}, stockLimit)

@@ -1,6 +1,7 @@
 package sqlkeep_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -167,8 +168,39 @@ func TestLimit(t *testing.T) {
 		}
 		pass(time.Second)
 		assert.NoError(t, db.Ping())
-		assert.Equal(t, 1, r.fake.Count(fakedb.Close), "there is room for one")
+		assert.Equal(t, 1, r.stats().Idle)
 		assert.Zero(t, r.stats().ConnectFailures)
+	})
+
+	bubble(t, "it does so under steady load too", func(t *testing.T) {
+		r, db := limit(t, sqlkeep.Limits{MaxConns: 2, AcquireTimeout: time.Second})
+		r.fake.On(slow(2300*time.Millisecond, fakedb.Connect))
+		var wg sync.WaitGroup
+		for i := range 500 {
+			wg.Go(func() {
+				if err := db.Ping(); i > 300 {
+					assert.NoError(t, err)
+				}
+			})
+			pass(10 * time.Millisecond)
+		}
+		wg.Wait()
+	})
+
+	bubble(t, "connects that go on neither delay recovery nor fail unseen", func(t *testing.T) {
+		r, db := limitToOne(t)
+		r.fake.On(func(ctx context.Context, c fakedb.Call) error {
+			return cmp.Or(slow(time.Second, fakedb.Connect)(ctx, c), errServer)
+		})
+		var err error
+		for range 400 {
+			err = db.Ping()
+		}
+		assert.ErrorIs(t, err, sqlkeep.ErrAcquireTimeout)
+		assert.ErrorContains(t, err, "the last connect failed: "+errServer.Error())
+		assert.Greater(t, r.stats().ConnectFailures, uint64(30))
+		r.fake.On(nil)
+		assert.NoError(t, db.Ping())
 	})
 
 	bubble(t, "a hung connect of the opener holds the pool up for one acquire timeout", func(t *testing.T) {

@@ -34,12 +34,13 @@ type pool struct {
 	cannotValidate sync.Once
 	releaseName    sync.Once
 
-	mu        sync.Mutex // before session.mu
-	sessions  map[*session]struct{}
-	closed    bool
-	pastHolds histogram // of the sessions that are gone
-	connects  histogram
-	closes    [len(closeReasons)]uint64
+	mu          sync.Mutex // before session.mu
+	sessions    map[*session]struct{}
+	closed      bool
+	pastHolds   histogram // of the sessions that are gone
+	connects    histogram
+	lateFailure error // of a connect that no caller saw fail, since the last success
+	closes      [len(closeReasons)]uint64
 }
 
 // poolNames holds the names of the open pools.
@@ -48,6 +49,7 @@ var poolNames sync.Map
 func newPool(s *settings) *pool {
 	p := &pool{settings: s, name: s.Name, epoch: time.Now(), sessions: map[*session]struct{}{}}
 	p.life, p.end = context.WithCancel(context.Background())
+	p.dialer.handoff = make(chan *session)
 	p.watchdog.pool, p.watchdog.due = p, never
 	for n := 2; ; n++ {
 		if _, taken := poolNames.LoadOrStore(p.name, nil); !taken {
@@ -102,6 +104,7 @@ func (p *pool) countConnect(took time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.connects.add(took)
+	p.lateFailure = nil
 }
 
 // close stops all background work. Connections that are still out go on

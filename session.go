@@ -62,7 +62,7 @@ type session struct {
 	usedAt    time.Duration
 	seenStep  uint64        // step at the watchdog's last look
 	activeAt  time.Duration // when the watchdog last saw it change
-	reporting bool          // reportLeak is running
+	reporting bool          // reportLeak or lookForRaw is running
 	holds     histogram
 
 	// These belong to the watchdog.
