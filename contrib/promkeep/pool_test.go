@@ -1,32 +1,19 @@
 package promkeep_test
 
 import (
-	"context"
 	"database/sql"
-	"database/sql/driver"
-	"errors"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/sqlkeep/sqlkeep"
+	"github.com/sqlkeep/sqlkeep/internal/fakedb"
 )
-
-// A nullDriver gives connections that can be held, and no more.
-type nullDriver struct{}
-
-func (d nullDriver) Connect(context.Context) (driver.Conn, error) { return d, nil }
-func (d nullDriver) Open(string) (driver.Conn, error)             { return d, nil }
-func (d nullDriver) Driver() driver.Driver                        { return d }
-func (nullDriver) Ping(context.Context) error                     { return nil }
-func (nullDriver) Prepare(string) (driver.Stmt, error)            { return nil, errors.ErrUnsupported }
-func (nullDriver) Begin() (driver.Tx, error)                      { return nil, errors.ErrUnsupported }
-func (nullDriver) Close() error                                   { return nil }
 
 func open(t *testing.T, cfg sqlkeep.Config) *sql.DB {
 	t.Helper()
-	connector, err := sqlkeep.WrapConnector(nullDriver{}, cfg)
+	connector, err := sqlkeep.WrapConnector(&fakedb.DB{}, cfg)
 	require.NoError(t, err)
 	db := sql.OpenDB(connector)
 	t.Cleanup(func() { _ = db.Close() })
