@@ -258,14 +258,17 @@ func TestSilentServer(t *testing.T) {
 
 	bubble(t, "slow pings do not set each other off", func(t *testing.T) {
 		r := open(t, sqlkeep.Config{ValidateTimeout: time.Second})
-		r.warm(6)
+		r.warm(3)
+		busy := must(r.Conn(t.Context()))
 		r.fake.On(func(ctx context.Context, c fakedb.Call) error {
-			return slow(time.Duration(200+70*c.Conn)*time.Millisecond, fakedb.Ping, fakedb.Exec)(ctx, c)
+			return errors.Join(slow(250*time.Millisecond, fakedb.Ping)(ctx, c), slow(50*time.Millisecond, fakedb.Exec)(ctx, c))
 		})
-		for range 3 {
-			pass(700 * time.Millisecond)
-			go r.ok(t.Context())
-		}
+		pass(time.Second)
+		// An answer in the middle of a borrower's ping puts the three out of step,
+		// so that each late ping finds another connection that is due.
+		go r.ok(t.Context())
+		pass(100 * time.Millisecond)
+		go func() { assert.NoError(t, errors.Join(errOf(busy.ExecContext(t.Context(), "UPDATE t")), busy.Close())) }()
 		pass(5 * time.Second)
 		pings := r.fake.Count(fakedb.Ping)
 		pass(time.Minute)
