@@ -97,35 +97,39 @@ func (k *call) send() error {
 func (k *call) cleanUp(f func() error) error {
 	k.publish()
 	k.s.enter()
-	err := f()
-	if cut := k.s.leave(0); err != nil {
-		return k.failed(err, cut)
-	}
-	return nil
+	return k.leave(f(), 0)
 }
 
 func (k *call) executed(res driver.Result, err error) (driver.Result, error) {
-	err = k.result(err)
+	err = k.result(err, 0)
 	k.timeout.stop()
 	return res, err
 }
 
 func (k *call) queried(inner driver.Rows, err error) (driver.Rows, error) {
-	if err != nil {
-		err = k.result(err)
+	if err = k.result(err, oneOpen); err != nil {
 		k.timeout.stop()
 		return nil, err
 	}
-	k.s.leave(oneOpen)
-	k.s.answered()
 	return newRows(k, inner), nil
 }
 
-func (k *call) result(err error) error {
-	if cut := k.s.leave(0); err != nil {
+// result is leave for a call whose success is an answer from the server. open
+// counts only then.
+func (k *call) result(err error, open uint64) error {
+	if err != nil {
+		return k.leave(err, 0)
+	}
+	k.s.leave(open)
+	k.s.answered()
+	return nil
+}
+
+// leave ends a call into the driver, and judges its error.
+func (k *call) leave(err error, open uint64) error {
+	if cut := k.s.leave(open); err != nil {
 		return k.failed(err, cut)
 	}
-	k.s.answered()
 	return nil
 }
 

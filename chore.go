@@ -49,10 +49,8 @@ func (s *session) runChore(ctx context.Context, c *chore, j job) {
 		s.info.Socket.Sever()
 	})
 
-	why := alive
-	if j.retire {
-		late.Stop()
-	} else if why = s.do(ctx, j); why != alive {
+	why := s.do(ctx, j)
+	if why != alive {
 		s.fail(why)
 	} else if j.ping || j.proves {
 		s.pool.roundTrip.note(s.pool.now() - c.started)

@@ -180,7 +180,7 @@ func (c *conn) Ping(ctx context.Context) error {
 		return err
 	}
 	defer k.timeout.stop()
-	return k.result(k.s.calls.Pinger.Ping(k.bounded()))
+	return k.result(k.s.calls.Pinger.Ping(k.bounded()), 0)
 }
 
 func (c *conn) CheckNamedValue(v *driver.NamedValue) error { return c.check(nil, v) }
@@ -216,7 +216,7 @@ func (c *conn) IsValid() bool {
 		s.whileIdle(s.dropIfBroken)
 	}
 	if s.hasOpen() { // no return: a wrapper above is only asking
-		return s.badIfDropped() == nil
+		return !s.dropped()
 	}
 	if !s.pool.sighted.Load() {
 		s.pool.sighted.Store(true)

@@ -70,10 +70,7 @@ func (r *rows) Close() error {
 		r.publish()
 	}
 	s.enter()
-	err := r.inner.Close()
-	if cut := s.leave(oneClosed); err != nil {
-		err = r.failed(err, cut)
-	}
+	err := r.leave(r.inner.Close(), oneClosed)
 	// Only now: lib/pq and mysql give up a connection whose context ends before
 	// its rows are closed.
 	r.timeout.stop()

@@ -170,11 +170,15 @@ func (s *session) drop(why closeReason) bool {
 	return first
 }
 
-// badIfDropped is the answer to a borrow that makes no check.
-func (s *session) badIfDropped() error {
+func (s *session) dropped() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.reason != alive {
+	return s.reason != alive
+}
+
+// badIfDropped is the answer to a borrower once there is nothing left to check.
+func (s *session) badIfDropped() error {
+	if s.dropped() {
 		return driver.ErrBadConn
 	}
 	return nil
@@ -182,7 +186,7 @@ func (s *session) badIfDropped() error {
 
 // dropIfBroken asks the driver, without I/O, whether it has given up.
 func (s *session) dropIfBroken() {
-	if (s.ready || s.badIfDropped() == nil) && s.broken() {
+	if (s.ready || !s.dropped()) && s.broken() {
 		s.drop(closedBroken)
 	}
 }

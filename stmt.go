@@ -68,7 +68,7 @@ func (st *stmt) prepare(k *call) error {
 		defer k.timeout.then(cancel).Stop()
 	}
 	inner, err := s.calls.Preparer.PrepareContext(ctx, st.text)
-	if err = k.result(err); err != nil {
+	if err = k.result(err, 0); err != nil {
 		if cancel != nil {
 			cancel()
 		}

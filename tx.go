@@ -57,14 +57,12 @@ func begin(k *call, opts driver.TxOptions) (driver.Tx, error) {
 	if k.timeout != nil {
 		defer k.timeout.then(t.timeOut).Stop()
 	}
-	var err error
-	if t.inner, err = s.calls.Beginner.BeginTx(ctx, opts); err != nil {
+	inner, err := s.calls.Beginner.BeginTx(ctx, opts)
+	if err = k.result(err, oneOpen); err != nil {
 		t.stopFollowing()
-		return nil, k.result(err)
+		return nil, err
 	}
-	s.leave(oneOpen)
-	s.answered()
-	s.tx = t
+	t.inner, s.tx = inner, t
 	return t, nil
 }
 
@@ -109,12 +107,12 @@ func (t *tx) Commit() error {
 		defer k.timeout.then(t.timeOut).Stop()
 	}
 	cause := t.inner.Commit()
-	err := k.result(cause)
+	err := k.result(cause, 0)
 	switch {
 	case err == nil || s.info.Embedded:
 	case k.timeout != nil && k.timeout.expired:
 		return outcomeUnknown(err, cause)
-	case pastDeadline(t.ctx) && (s.info.Socket == nil || s.badIfDropped() != nil):
+	case pastDeadline(t.ctx) && (s.info.Socket == nil || s.dropped()):
 		return outcomeUnknown(context.DeadlineExceeded, cause)
 	}
 	return err
