@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"log/slog"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
@@ -148,7 +149,8 @@ func repeatAt(frames int, tb testing.TB, op func() error) runner {
 // laps holds one contender's nanoseconds an operation, round by round.
 type laps []float64
 
-// race runs the runners in turn for as long as the benchmark lasts.
+// race runs the runners in turn for as long as the benchmark lasts. The order is
+// random, so that nobody always follows the same one, or meets its timers.
 func race(b *testing.B, turn time.Duration, runners ...runner) []laps {
 	n := 1
 	for _, run := range runners {
@@ -158,9 +160,8 @@ func race(b *testing.B, turn time.Duration, runners ...runner) []laps {
 		n *= 2
 	}
 	results := make([]laps, len(runners))
-	for round := 0; b.Loop(); round++ {
-		for i := range runners {
-			i = (i + round) % len(runners)
+	for b.Loop() {
+		for _, i := range rand.Perm(len(runners)) {
 			runtime.GC() // nobody pays for the garbage of the one before
 			if n > 1 {
 				runners[i](n / 2) // nor gains from following one that has warmed the same code
