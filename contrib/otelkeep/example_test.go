@@ -18,9 +18,18 @@ var (
 )
 
 func ExampleRegister() {
+	provider := sdk.NewMeterProvider(sdk.WithReader(sdk.NewPeriodicReader(exporter)))
+	registration, err := otelkeep.Register(provider, sqlkeep.PoolOf(db), otelkeep.ByFunction(200))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = registration.Unregister() }()
+}
+
+func ExampleProducer() {
 	histograms := new(otelkeep.Producer)
 	provider := sdk.NewMeterProvider(sdk.WithReader(sdk.NewPeriodicReader(exporter, sdk.WithProducer(histograms))))
-	registration, err := otelkeep.Register(provider, sqlkeep.PoolOf(db), otelkeep.WithProducer(histograms), otelkeep.ByFunction(200))
+	registration, err := otelkeep.Register(provider, sqlkeep.PoolOf(db), otelkeep.WithProducer(histograms))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -45,12 +44,10 @@ func WithProducer(p *Producer) Option {
 // the pool name. The figures that need [sqlkeep.Limit] are absent without it.
 // Register a pool once with a provider, and unregister it when it closes.
 //
-// Pass [WithProducer] for exact histograms at a constant cost. Without it, each
-// collection records a histogram's new durations one by one, up to 100,000 of
-// them. Of more it records a proportional sample, which keeps the percentiles but
-// lowers the count and the sum, and says so once through [otel.Handle].
-// Each record is the mean of its bucket, so the minimum and maximum are such means
-// too, and a view with finer bounds gains no precision.
+// The provider's histograms take durations one by one, so a timer records them in the
+// background. Each record is the mean of its bucket: the minimum and maximum are such
+// means too, and a view with finer bounds gains no precision. [WithProducer] spares
+// that work.
 func Register(provider metric.MeterProvider, pool *sqlkeep.Pool, opts ...Option) (metric.Registration, error) {
 	if pool == nil {
 		return nil, errors.New("otelkeep: the pool is nil: open its DB through sqlkeep")
@@ -60,7 +57,8 @@ func Register(provider metric.MeterProvider, pool *sqlkeep.Pool, opts ...Option)
 	}
 	in := &instruments{meter: provider.Meter(scope)}
 	e := &exporter{
-		pool: pool,
+		pool:   pool,
+		replay: &replay{pool: pool, name: metric.WithAttributes(poolKey.String(pool.Name()))},
 
 		count:   in.level("db.client.connection.count", "{connection}", "Open connections, by state."),
 		limit:   in.level("db.client.connection.limit", "{connection}", "Limit on open connections."),
@@ -86,25 +84,27 @@ func Register(provider metric.MeterProvider, pool *sqlkeep.Pool, opts ...Option)
 	}
 	if e.producer == nil {
 		for _, h := range read(pool).histograms() {
-			e.replayers = append(e.replayers, in.replayer(h))
+			e.replay.replayers = append(e.replay.replayers, in.replayer(h))
 		}
 	}
 	if in.err != nil {
 		return nil, fmt.Errorf("otelkeep: creating the instruments of pool %q: %w", pool.Name(), in.err)
 	}
-	registration, err := in.meter.RegisterCallback(e.collect, in.observables...)
+	callback, err := in.meter.RegisterCallback(e.collect, in.observables...)
 	if err != nil {
 		return nil, fmt.Errorf("otelkeep: registering pool %q: %w", pool.Name(), err)
 	}
 	if e.producer != nil {
-		return e.producer.add(pool, registration), nil
+		return &registration{callback, e.producer.add(pool)}, nil
 	}
-	return registration, nil
+	e.replay.start()
+	return &registration{callback, e.replay.stop}, nil
 }
 
 type exporter struct {
 	pool     *sqlkeep.Pool
 	producer *Producer
+	replay   *replay // of no histograms, if there is a producer
 	funcs    querystats.Funcs
 
 	count, limit, max, idleMax, idleMin, pending metric.Int64ObservableUpDownCounter
@@ -112,36 +112,22 @@ type exporter struct {
 	validations, leaks, closed                   metric.Int64ObservableCounter
 	queryErrors, funcCalls, funcErrors           metric.Int64ObservableCounter
 	funcTime                                     metric.Float64ObservableCounter
-
-	// Each reader collects by itself, but a record reaches them all. So they share
-	// one account of what has been replayed, and take their snapshots in turn.
-	mu        sync.Mutex
-	replayers []*replayer // one for each histogram, or none if there is a producer
-	warned    bool
 }
 
 func (e *exporter) collect(_ context.Context, o metric.Observer) error {
-	e.mu.Lock()
-	s := read(e.pool)
-	warn := e.replay(s)
-	e.mu.Unlock()
-	if warn {
-		otel.Handle(fmt.Errorf("otelkeep: pool %q made over %d calls between two collections, so its histograms hold a sample: register it with WithProducer",
-			e.pool.Name(), maxReplayed))
-	}
-	e.observe(o, s)
+	e.observe(o, e.replay.catchUp())
 	return nil
 }
 
-// replay needs e.mu. It reports whether it has had to sample for the first time.
-func (e *exporter) replay(s snapshot) (warn bool) {
-	histograms, pool := s.histograms(), metric.WithAttributes(poolKey.String(e.pool.Name()))
-	for i, r := range e.replayers {
-		if sampled := r.catchUp(histograms[i].Histogram, pool); sampled && !e.warned {
-			e.warned, warn = true, true
-		}
-	}
-	return warn
+// A registration ends a pool's histograms together with its callback.
+type registration struct {
+	metric.Registration
+	stop func()
+}
+
+func (r *registration) Unregister() error {
+	r.stop()
+	return r.Registration.Unregister()
 }
 
 func (e *exporter) observe(o metric.Observer, s snapshot) {

@@ -2,6 +2,8 @@ package otelkeep_test
 
 import (
 	"database/sql"
+	"os"
+	"os/exec"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -198,24 +200,34 @@ func TestQueryTimeAndErrorsAreExportedAndByFunctionIfAsked(t *testing.T) {
 	})
 }
 
-func TestABusyPoolIsExactWithAProducerAndSampledWithOneWarningWithout(t *testing.T) {
-	const calls, replayed = 110_000, 100_000
-	var warnings []string
-	defer otel.SetErrorHandler(otel.GetErrorHandler())
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { warnings = append(warnings, err.Error()) }))
-	db := pooltest.Open(t, sqlkeep.Config{Name: "busy"})
+func TestABusyPoolIsCountedExactly(t *testing.T) {
+	const calls = 110_000
+	db := pooltest.Open(t, sqlkeep.Config{})
 	producing, replaying := producingReader(t, db), replayingReader(t, db)
 	for range calls {
 		search(db, 0)
 	}
 
 	assert.EqualValues(t, calls, useTime(t, producing).Count)
-	assert.Empty(t, warnings, "nothing was replayed")
-	sample := useTime(t, replaying)
-	assert.InDelta(t, replayed, sample.Count, float64(len(sample.BucketCounts)))
-	assert.Equal(t, sample.Count, useTime(t, replaying).Count, "the rest is not carried over")
-	require.Len(t, warnings, 1)
-	assert.Regexp(t, `pool "busy" .* WithProducer`, warnings[0])
+	assert.EqualValues(t, calls, useTime(t, replaying).Count)
+}
+
+// The global provider can be set only once, so this test runs in a process of its own.
+func TestCallsFromBeforeTheGlobalProviderWasSetAreCounted(t *testing.T) {
+	if os.Getenv("OTELKEEP_TEST_ALONE") == "" {
+		t.Setenv("OTELKEEP_TEST_ALONE", "1")
+		out, err := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name()).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return
+	}
+	synctest.Test(t, func(t *testing.T) {
+		db, reader := pooltest.Open(t, sqlkeep.Config{}), sdk.NewManualReader()
+		register(t, nil, db)
+		search(db, 0)
+		time.Sleep(time.Minute)
+		otel.SetMeterProvider(sdk.NewMeterProvider(sdk.WithReader(reader)))
+		assert.EqualValues(t, 1, useTime(t, reader).Count)
+	})
 }
 
 func TestAProducerServesSeveralPoolsAndDropsAnUnregisteredOne(t *testing.T) {

@@ -7,16 +7,15 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/sqlkeep/sqlkeep"
 )
 
-// A Producer hands the histograms of pools to the SDK as they are, so that a
-// collection costs the same however many queries have run. Give it to each reader
-// with the SDK's WithProducer option, and to [Register] with [WithProducer].
+// A Producer hands the histograms of pools to the SDK as they are, so that no
+// duration has to be recorded by itself. Give it to each reader with the SDK's
+// WithProducer option, and to [Register] with [WithProducer].
 //
 // Its histograms are cumulative, and the SDK applies no views to them. The zero
 // value is ready for use, and safe for concurrent use.
@@ -25,28 +24,21 @@ type Producer struct {
 	pools []*producedPool
 }
 
-// A producedPool is the registration of a pool that has a Producer.
 type producedPool struct {
-	metric.Registration
-	producer *Producer
-	pool     *sqlkeep.Pool
-	start    time.Time
+	pool  *sqlkeep.Pool
+	start time.Time
 }
 
-func (p *Producer) add(pool *sqlkeep.Pool, callback metric.Registration) metric.Registration {
-	added := &producedPool{Registration: callback, producer: p, pool: pool, start: time.Now()}
+func (p *Producer) add(pool *sqlkeep.Pool) (remove func()) {
+	added := &producedPool{pool: pool, start: time.Now()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.pools = append(p.pools, added)
-	return added
-}
-
-func (r *producedPool) Unregister() error {
-	p := r.producer
-	p.mu.Lock()
-	p.pools = slices.DeleteFunc(p.pools, func(other *producedPool) bool { return other == r })
-	p.mu.Unlock()
-	return r.Registration.Unregister()
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.pools = slices.DeleteFunc(p.pools, func(other *producedPool) bool { return other == added })
+	}
 }
 
 // Produce is called by a reader of the SDK at each collection.

@@ -3,44 +3,109 @@ package otelkeep
 import (
 	"context"
 	"math"
+	"sync"
+	"time"
+	"weak"
 
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/sqlkeep/sqlkeep"
 )
 
-// maxReplayed bounds the records that one collection makes for one histogram.
-const maxReplayed = 100_000
+// A replay is paced so that about usualBacklog calls wait for it. Each turn reads all
+// sites, so a pool with many of those lets more wait.
+const (
+	usualBacklog  = 1000
+	extraPerSite  = 10
+	shortestPause = 10 * time.Millisecond
+	longestPause  = time.Second
+)
 
-// A replayer feeds a synchronous histogram from snapshots, for a pool that has no
-// [Producer]. Recording a bucket's growth as that many times its mean keeps the
-// count, the sum and the buckets right, and costs a query nothing.
+// A replay feeds the provider's histograms, for a pool that has no [Producer]. It
+// keeps up in the background, so that a collection has only the latest calls to add.
+type replay struct {
+	pool *sqlkeep.Pool
+	name metric.RecordOption
+
+	// Each reader collects by itself, but a record reaches them all. So they share
+	// one account of what has been recorded, and take their snapshots in turn.
+	mu        sync.Mutex
+	replayers []*replayer // one for each histogram
+	timer     *time.Timer // nil unless it is running
+	calls     uint64      // the pool's, at the timer's last turn
+	pause     time.Duration
+}
+
+// start holds r weakly, so that it ends with a provider that is dropped.
+func (r *replay) start() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	self := weak.Make(r)
+	r.pause = shortestPause
+	r.timer = time.AfterFunc(r.pause, func() {
+		if r := self.Value(); r != nil {
+			r.keepUp()
+		}
+	})
+}
+
+func (r *replay) stop() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.timer != nil {
+		r.timer.Stop()
+		r.timer = nil
+	}
+}
+
+func (r *replay) keepUp() {
+	s := r.catchUp()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	calls := max(s.Hold.Count, s.queryTime.Count)
+	wanted, gained := time.Duration(usualBacklog+extraPerSite*len(s.sites)), time.Duration(max(calls-r.calls, 1))
+	r.calls, r.pause = calls, min(max(r.pause*wanted/gained, shortestPause), 2*r.pause, longestPause)
+	if r.timer != nil {
+		r.timer.Reset(r.pause)
+	}
+}
+
+// catchUp reads the pool, and records all that is new.
+func (r *replay) catchUp() snapshot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := read(r.pool)
+	for i, h := range s.histograms()[:len(r.replayers)] {
+		r.replayers[i].catchUp(h.Histogram, r.name)
+	}
+	return s
+}
+
+// A replayer feeds one synchronous histogram from snapshots. Recording a bucket's
+// growth as that many times its mean keeps the count, the sum and the buckets right,
+// and costs a query nothing.
 type replayer struct {
 	into metric.Float64Histogram
 	done []sqlkeep.Bucket
 }
 
-// catchUp records what h has gained, and reports whether that was so much that it
-// recorded only a sample. The sample rounds up, so that it keeps the rare slow call.
-func (r *replayer) catchUp(h sqlkeep.Histogram, opts ...metric.RecordOption) (sampled bool) {
-	var gained uint64
-	for i, b := range h.Buckets {
-		gained += b.Count - r.done[i].Count
+// catchUp records what h has gained.
+func (r *replayer) catchUp(h sqlkeep.Histogram, opts ...metric.RecordOption) {
+	// A span in a collection's context would be a false exemplar.
+	ctx, least := context.Background(), 0.0
+	if !r.into.Enabled(ctx) { // the global provider drops records until it is set
+		return
 	}
-	kept := float64(maxReplayed) / float64(max(gained, maxReplayed))
-	least := 0.0
 	for i, b := range h.Buckets {
-		count, most := float64(b.Count-r.done[i].Count), b.Max.Seconds()
+		count, most := b.Count-r.done[i].Count, b.Max.Seconds()
 		if count > 0 {
 			// Rounding must not carry the mean into a neighbouring bucket.
-			mean := min(max((b.Sum-r.done[i].Sum).Seconds()/count, least), most)
-			for range int(math.Ceil(count * kept)) {
-				// A span in the collection's context would be a false exemplar.
-				r.into.Record(context.Background(), mean, opts...)
+			mean := min(max((b.Sum-r.done[i].Sum).Seconds()/float64(count), least), most)
+			for range count {
+				r.into.Record(ctx, mean, opts...)
 			}
 			r.done[i] = b
 		}
 		least = math.Nextafter(most, math.Inf(1))
 	}
-	return gained > maxReplayed
 }

@@ -2,14 +2,19 @@ package otelkeep
 
 import (
 	"context"
+	"runtime"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/metric/noop"
 
 	"github.com/sqlkeep/sqlkeep"
+	"github.com/sqlkeep/sqlkeep/contrib/internal/pooltest"
 )
 
 type histogramFunc struct {
@@ -21,19 +26,63 @@ func (h histogramFunc) Record(_ context.Context, value float64, _ ...metric.Reco
 	h.record(value)
 }
 
-func TestAReplayIsBoundedAndKeepsTheProportions(t *testing.T) {
-	const billion = 1_000_000_000
-	recorded := map[float64]int{}
-	r := replayer{done: make([]sqlkeep.Bucket, 3), into: histogramFunc{record: func(value float64) { recorded[value]++ }}}
+func (histogramFunc) Enabled(context.Context) bool { return true }
 
-	sampled := r.catchUp(sqlkeep.Histogram{Buckets: []sqlkeep.Bucket{
-		{Max: time.Millisecond, Count: 3 * billion, Sum: 3 * billion * time.Millisecond},
-		{Max: time.Second, Count: billion, Sum: billion * time.Second},
-		{Max: time.Minute, Count: 1, Sum: time.Minute},
-	}})
+// countingProvider counts the records of all histograms.
+type countingProvider struct {
+	noop.MeterProvider
+	records *atomic.Int64
+}
 
-	assert.True(t, sampled)
-	assert.Equal(t, map[float64]int{0.001: maxReplayed * 3 / 4, 1: maxReplayed / 4, 60: 1}, recorded)
+type countingMeter struct {
+	noop.Meter
+	records *atomic.Int64
+}
+
+func (p countingProvider) Meter(string, ...metric.MeterOption) metric.Meter {
+	return countingMeter{records: p.records}
+}
+
+func (m countingMeter) Float64Histogram(string, ...metric.Float64HistogramOption) (metric.Float64Histogram, error) {
+	return histogramFunc{record: func(float64) { m.records.Add(1) }}, nil
+}
+
+// Without Limit, a call has a hold and a query time.
+const recordsPerCall = 2
+
+func TestFewCallsAreLeftForACollectionHoweverManyHaveRun(t *testing.T) {
+	for _, took := range []time.Duration{20 * time.Microsecond, 200 * time.Microsecond, 10 * time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			db, records := pooltest.Open(t, sqlkeep.Config{}), new(atomic.Int64)
+			registration, err := Register(countingProvider{records: records}, sqlkeep.PoolOf(db))
+			require.NoError(t, err)
+			var backlog int64
+			for calls := range int64(20 * usualBacklog) {
+				_, _ = db.Exec("SELECT", took)
+				backlog = max(backlog, calls-records.Load()/recordsPerCall)
+			}
+			assert.Less(t, backlog, int64(2*usualBacklog), took)
+
+			require.NoError(t, registration.Unregister())
+			synctest.Wait()
+			before := records.Load()
+			_, _ = db.Exec("SELECT", time.Minute)
+			time.Sleep(time.Minute)
+			assert.Equal(t, before, records.Load(), "after Unregister")
+		})
+	}
+}
+
+func TestTheReplayEndsWithAProviderThatIsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, records := pooltest.Open(t, sqlkeep.Config{}), new(atomic.Int64)
+		_, err := Register(countingProvider{records: records}, sqlkeep.PoolOf(db))
+		require.NoError(t, err)
+		runtime.GC()
+		_, _ = db.Exec("SELECT", time.Minute)
+		time.Sleep(time.Minute)
+		assert.Zero(t, records.Load())
+	})
 }
 
 func TestRoundingNeverMovesADurationOutOfItsBucket(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"testing"
 	"time"
 
@@ -45,9 +46,15 @@ func BenchmarkMiddleware(b *testing.B) {
 }
 
 // BenchmarkWatching reports what one look at a busy pool costs: it has 100
-// connections out, and has served 10,000 queries since the last look.
+// connections out, and has served so many queries since the last look.
 func BenchmarkWatching(b *testing.B) {
-	const holders, queries = 100, 10_000
+	for _, queries := range []int{10_000, 100_000, 1_000_000} {
+		b.Run(strconv.Itoa(queries), func(b *testing.B) { watching(b, queries) })
+	}
+}
+
+func watching(b *testing.B, queries int) {
+	const holders = 100
 	for name, watch := range map[string]func(*sqlkeep.Pool) (look func() error){
 		"promkeep": func(p *sqlkeep.Pool) func() error {
 			registry := prometheus.NewRegistry()
@@ -90,9 +97,13 @@ func BenchmarkWatching(b *testing.B) {
 				defer tx.Rollback()
 			}
 			load, look := queryRow(ctx, b, db, selectOrder), repeat(b, watch(sqlkeep.PoolOf(db.DB)))
-			results := race(b, 0, func(int) { load(queries) }, look)
-			b.ReportMetric(results[1].typical()/1000, "µs/look")
-			b.ReportMetric(results[0].throughputOf(results[1]), "look/queries")
+			var looks laps
+			for b.Loop() {
+				load(queries)
+				looks = append(looks, float64(timeOf(look, 1)))
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(looks.typical()/1000, "µs/look")
 		})
 	}
 }
