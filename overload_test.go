@@ -2,6 +2,7 @@ package sqlkeep_test
 
 import (
 	"context"
+	"database/sql"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -129,29 +130,65 @@ func TestStatementsThatNeedMostOfTheirTimeAreNotTakenForStuck(t *testing.T) {
 	})
 }
 
-func TestShortStatementsDoNotHideABacklogThatCutsLongOnes(t *testing.T) {
+// limitedAndBare runs count on a pool of so many connections, under Limit and without sqlkeep.
+func limitedAndBare(t *testing.T, conns int, count func(*testing.T, *fakedb.DB, *sql.DB) int32) (limited, bare int32) {
 	fakeclock.Test(t, func(t *testing.T) {
 		r := open(t, sqlkeep.Config{})
-		must(sqlkeep.Limit(r.DB, sqlkeep.Limits{MaxConns: 10}))
+		must(sqlkeep.Limit(r.DB, sqlkeep.Limits{MaxConns: conns}))
+		limited = count(t, r.fake, r.DB)
+	})
+	fakeclock.Test(t, func(t *testing.T) {
+		fake := &fakedb.DB{}
+		db := sql.OpenDB(fake)
+		defer db.Close()
+		db.SetMaxOpenConns(conns)
+		db.SetMaxIdleConns(conns)
+		bare = count(t, fake, db)
+	})
+	return limited, bare
+}
+
+func TestOverloadWithAFewLongStatementsFailsAboutAsManyAsBare(t *testing.T) {
+	limited, bare := limitedAndBare(t, 12, func(t *testing.T, fake *fakedb.DB, db *sql.DB) int32 {
+		fake.On(both(slow(10*time.Millisecond, fakedb.Ping), slow(800*time.Millisecond, fakedb.Exec)))
+		var failed atomic.Int32
+		var callers sync.WaitGroup
+		for i := range 8000 {
+			ctx := within(t, time.Second)
+			callers.Go(func() {
+				if i%10 == 0 && errOf(db.ExecContext(ctx, "UPDATE t")) != nil || i%10 != 0 && db.PingContext(ctx) != nil {
+					failed.Add(1)
+				}
+			})
+			time.Sleep(6200 * time.Microsecond) // a fifth more than the pool can do
+		}
+		callers.Wait()
+		return failed.Load()
+	})
+	assert.Less(t, limited, bare*8/5) // with the newest first, over twice as many would fail
+}
+
+func TestShortStatementsDoNotHideABacklogThatCutsLongOnes(t *testing.T) {
+	limited, bare := limitedAndBare(t, 10, func(t *testing.T, fake *fakedb.DB, db *sql.DB) int32 {
 		var cut atomic.Int32
-		r.fake.On(both(slow(5*time.Millisecond, fakedb.Ping), func(ctx context.Context, c fakedb.Call) error {
+		fake.On(both(slow(5*time.Millisecond, fakedb.Ping), func(ctx context.Context, c fakedb.Call) error {
 			err := slow(200*time.Millisecond, fakedb.Exec)(ctx, c)
 			if err != nil {
 				cut.Add(1)
 			}
 			return err
 		}))
-		const each = 1000 // twice what the pool can do in the time
 		var callers sync.WaitGroup
-		for range each {
+		for range 2000 { // twice what the pool can do in the time
 			long, short := within(t, time.Second), within(t, time.Second)
-			callers.Go(func() { _, _ = r.ExecContext(long, "UPDATE t") })
-			callers.Go(func() { _ = r.PingContext(short) })
+			callers.Go(func() { _, _ = db.ExecContext(long, "UPDATE t") })
+			callers.Go(func() { _ = db.PingContext(short) })
 			pass(10 * time.Millisecond)
 		}
 		callers.Wait()
-		assert.Less(t, int(cut.Load()), each/10)
+		return cut.Load()
 	})
+	assert.Less(t, limited, bare*2) // in strict order, ten times as many would be
 }
 
 func TestARefusalFailsNoCallerThatHasItsSessionInTime(t *testing.T) {

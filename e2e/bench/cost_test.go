@@ -231,7 +231,7 @@ func BenchmarkCost(b *testing.B) {
 
 // BenchmarkProfile runs one path alone, for -cpuprofile.
 func BenchmarkProfile(b *testing.B) {
-	for name, work := range map[string]workload{"QueryRow": queryRow, "Exec": exec, "Transaction": transaction, "Crowd": crowd} {
+	for name, work := range map[string]workload{"QueryRow": queryRow, "Exec": exec, "Transaction": transaction, "TwentyTags": twentyTags, "Crowd": crowd} {
 		for _, c := range []contender{bare, defaults, limited, spans} {
 			b.Run(name+"/"+c.name, func(b *testing.B) {
 				db := c.open(b, null(1))

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"slices"
@@ -164,7 +165,10 @@ func (q *Queue[S]) firstWithoutDial() *waiter[S] {
 	if q.waiters.Len() == q.ownedDials {
 		return nil
 	}
-	e, next := q.turns()
+	e, next := q.waiters.Front(), (*list.Element).Next
+	if q.overloaded() { // the newest has most time for a login
+		e, next = q.waiters.Back(), (*list.Element).Prev
+	}
 	for waiterAt[S](e).dial != nil {
 		e = next(e)
 	}

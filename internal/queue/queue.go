@@ -1,4 +1,4 @@
-// Package queue is where callers wait for a connection, in the order of turns:
+// Package queue is where callers wait for a connection, oldest first unless overloaded:
 // for a free slot, for a dial, or for the end of an outage.
 package queue
 
@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -70,8 +71,10 @@ type Queue[S comparable] struct {
 	mu       sync.Mutex // before the monitor's and a session's
 	max, min int        // max is 0 without a limit
 	members  map[S]loan
-	spares   []spare[S]    // members that nobody has, the next to go out last
-	waiters  list.List     // of *waiter[S], by the time that they asked
+	spares   []spare[S]   // members that nobody has, the next to go out last
+	waiters  list.List    // of *waiter[S], by the time that they asked
+	lots     []*waiter[S] // the same, in no order
+	random   *rand.Rand
 	lastLoss time.Time     // the last deadline that a borrower has missed by its wait
 	inTime   time.Time     // when the latest borrower that waited long and met its deadline had asked
 	excused  time.Time     // the last missed deadline that has not counted
@@ -117,7 +120,7 @@ type result[S any] struct {
 
 // New returns an empty queue without a limit.
 func New[S comparable](cfg Config[S]) *Queue[S] {
-	q := &Queue[S]{cfg: cfg, members: map[S]loan{}, probe: make(chan struct{}, 1)}
+	q := &Queue[S]{cfg: cfg, members: map[S]loan{}, probe: make(chan struct{}, 1), random: rand.New(rand.NewPCG(1, 1))}
 	q.timer = time.AfterFunc(time.Hour, func() { q.update(func() {}) })
 	q.timer.Stop()
 	return q
@@ -175,6 +178,7 @@ func (q *Queue[S]) enter(w *waiter[S]) (queued bool) {
 	} else {
 		w.place = q.waiters.InsertAfter(w, ahead)
 	}
+	w.lot, q.lots = len(q.lots), append(q.lots, w)
 	q.advance()
 	return w.place != nil && w.dial == nil
 }
@@ -203,7 +207,9 @@ func (q *Queue[S]) leave(w *waiter[S], err error) result[S] {
 // answer ends a wait. A dial for the waiter goes on, and serves another.
 func (q *Queue[S]) answer(w *waiter[S], r result[S]) {
 	q.waiters.Remove(w.place)
-	w.place = nil
+	last := len(q.lots) - 1
+	q.lots[w.lot], q.lots[last].lot = q.lots[last], w.lot
+	w.place, q.lots = nil, slices.Delete(q.lots, last, last+1)
 	if w.dial != nil {
 		q.disown(w.dial)
 	}
@@ -296,8 +302,7 @@ func (q *Queue[S]) place(s S) {
 // serve gives s to a waiter, and reports whether there was one.
 func (q *Queue[S]) serve(s S) bool {
 	for q.waiters.Len() > 0 {
-		first, _ := q.turns()
-		if w := waiterAt[S](first); !q.failIfTooLate(w, w.dial) {
+		if w := q.nextServed(); !q.failIfTooLate(w, w.dial) {
 			if q.outage != nil {
 				q.outage.progress = time.Now()
 			}
@@ -308,17 +313,25 @@ func (q *Queue[S]) serve(s S) bool {
 	return false
 }
 
-// turns returns the waiter to serve first, and the way to the others. That is the
-// oldest, unless it has had a long wait and has seen another get a session too
-// late: then it is the newest. Otherwise each would get one just as its deadline comes,
-// for as long as callers keep coming. Those that give up waiting do not count, since
-// the newest going first makes more of them.
-func (q *Queue[S]) turns() (first *list.Element, next func(*list.Element) *list.Element) {
+// overloaded reports whether the oldest waiter has had a long wait, and has seen another
+// get a session too late. In strict order each would then get one just as its deadline
+// comes, for as long as callers keep coming. Those that give up waiting do not count,
+// since leaving that order makes more of them.
+func (q *Queue[S]) overloaded() bool {
 	w := waiterAt[S](q.waiters.Front())
-	if q.lastLoss.After(w.Asked) && w.hasUsed(longWait) {
-		return q.waiters.Back(), (*list.Element).Prev
+	return q.lastLoss.After(w.Asked) && w.hasUsed(longWait)
+}
+
+// nextServed returns the oldest waiter, or under overload the one that the bare pool would
+// serve: any at random under a limit, and otherwise the newest, since nobody would wait.
+func (q *Queue[S]) nextServed() *waiter[S] {
+	switch {
+	case !q.overloaded():
+		return waiterAt[S](q.waiters.Front())
+	case q.max > 0:
+		return q.lots[q.random.IntN(len(q.lots))]
 	}
-	return q.waiters.Front(), (*list.Element).Next
+	return waiterAt[S](q.waiters.Back())
 }
 
 func (q *Queue[S]) surplus() bool { return q.max > 0 && len(q.members) > q.max }

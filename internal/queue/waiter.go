@@ -13,6 +13,7 @@ type waiter[S comparable] struct {
 	deadline time.Time
 	values   *callerValues // once it has had a dial
 	place    *list.Element // nil once the result is on its way
+	lot      int           // its index in Queue.lots
 	dial     *dial[S]      // that is under way for it, or nil
 
 	// These serve one caller after another.
