@@ -47,10 +47,10 @@ func BenchmarkLoopback(b *testing.B) {
 			deadline bool
 			turn     time.Duration
 		}{
-			{"QueryRow", queryRow, false, 2 * time.Millisecond},
-			{"QueryRowWithDeadline", queryRow, true, 2 * time.Millisecond},
-			{"Prepared", prepared, true, 2 * time.Millisecond},
-			{"Transaction", transaction, true, 2 * time.Millisecond},
+			{"QueryRow", queryRow, false, 10 * time.Millisecond},
+			{"QueryRowWithDeadline", queryRow, true, 10 * time.Millisecond},
+			{"Prepared", prepared, true, 10 * time.Millisecond},
+			{"Transaction", transaction, true, 10 * time.Millisecond},
 			{"Crowd", crowd, true, 60 * time.Millisecond},
 		} {
 			b.Run(d.Name+"/"+path.name, func(b *testing.B) {
@@ -149,7 +149,7 @@ func BenchmarkRoutesOnPgx(b *testing.B) {
 		run(40 * statements * routes) // until the cache and the server's plans have settled
 		runners = append(runners, run)
 	}
-	results := race(b, 5*time.Millisecond, runners...)
+	results := race(b, 10*time.Millisecond, runners...)
 	b.ReportMetric(results[1].throughputOf(results[0]), "sqlkeep/bare")
 	b.ReportMetric(results[2].throughputOf(results[0]), "unprepared/bare")
 }

@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"reflect"
+	"time"
 	"unsafe"
 
 	"github.com/sqlkeep/sqlkeep/internal/private"
@@ -119,12 +120,16 @@ func (c *pgx5Caches) read(s Statement) (how routing, plain, text string) {
 func (c *pgx5Caches) options(args []driver.NamedValue) (mode driver.Value, chosen bool, rewriter reflect.Value) {
 	mode = c.defaultMode
 	for _, arg := range args {
+		switch arg.Value.(type) {
+		case nil, int, int32, int64, float64, bool, string, []byte, time.Time: // spares them reflection
+			return mode, chosen, rewriter
+		}
 		switch t := reflect.TypeOf(arg.Value); {
 		case t == c.modeType:
 			mode, chosen = arg.Value, true
-		case t != nil && t.NumMethod() > 0 && reflect.ValueOf(arg.Value).MethodByName("RewriteQuery").IsValid():
+		case t.NumMethod() > 0 && reflect.ValueOf(arg.Value).MethodByName("RewriteQuery").IsValid():
 			rewriter = reflect.ValueOf(arg.Value)
-		case t == nil || t.PkgPath() != c.modeType.PkgPath():
+		case t.PkgPath() != c.modeType.PkgPath():
 			return mode, chosen, rewriter
 		}
 	}

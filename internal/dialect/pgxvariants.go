@@ -101,7 +101,9 @@ type pgxCaches interface {
 }
 
 func (v *variants) Route(s Statement) ([]driver.NamedValue, bool) {
-	_ = v.Sent(false) // in case the call before ended in a panic
+	if v.last.unnamed { // the call before ended in a panic
+		_ = v.Sent(false)
+	}
 	how, plain, text := v.caches.read(s)
 	v.last = routed{plain: plain, text: text, how: how}
 	switch how {
@@ -244,12 +246,12 @@ func (v *variants) dropNamed(f *family, forGood bool) {
 }
 
 func (v *variants) Sent(hasRows bool) error {
-	v.caches.restore()
 	r := &v.last
 	if !r.unnamed {
 		return nil
 	}
 	r.unnamed = false
+	v.caches.restore()
 	defer v.caches.dropDescription(r.text)
 	if !r.shared.IsValid() {
 		if fresh := v.caches.description(r.text); !fresh.IsNil() {
