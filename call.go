@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/sqlkeep/sqlkeep/internal/bound"
@@ -146,6 +147,23 @@ func (k *call) send() error {
 	return k.enter()
 }
 
+// sendDirect is send for a statement without a prepare. It does not ask a driver that
+// is sure to want one, since mysql would first wake its watcher goroutine twice.
+func (k *call) sendDirect(args []driver.NamedValue) error {
+	if k.s.Traits.PreparesArgs && len(args) > 0 && !slices.ContainsFunc(args, func(v driver.NamedValue) bool { return v.Name != "" }) {
+		return k.skip()
+	}
+	return k.send()
+}
+
+// skip has database/sql prepare the statement, as part of the same call.
+func (k *call) skip() error {
+	c := k.c
+	c.next, c.nextStart = k.stack, k.start
+	c.skipped.plain, c.skipped.commented = k.plain, k.query
+	return driver.ErrSkip
+}
+
 // cleanUp makes a call that frees something in the driver, and so goes ahead on
 // a session that has been cut off.
 func (k *call) cleanUp(f func() error) error {
@@ -201,9 +219,7 @@ func (k *call) failedToStart(err error) error {
 	c := k.c
 	if err == driver.ErrSkip { //nolint:errorlint // database/sql compares it the same way
 		k.s.Leave(0)
-		c.next, c.nextStart = k.stack, k.start // the Prepare that follows is the same call
-		c.skipped.plain, c.skipped.commented = k.plain, k.query
-		return err
+		return k.skip()
 	}
 	if c.openRows > 0 && k.s.Traits.HasLink && k.ctx.Err() == nil && k.stack != nil {
 		c.pool.log.Post(events.RowsOpen, events.Attrs(

@@ -182,7 +182,7 @@ func (c *execer) ExecContext(ctx context.Context, query string, args []driver.Na
 		return nil, driver.ErrSkip
 	}
 	query, args = k.comment(query, args, true)
-	if err := k.send(); err != nil {
+	if err := k.sendDirect(args); err != nil {
 		return nil, err
 	}
 	defer k.s.LeaveOnPanic()
@@ -198,7 +198,7 @@ func (c *queryer) QueryContext(ctx context.Context, query string, args []driver.
 		return nil, driver.ErrSkip
 	}
 	query, args = k.comment(query, args, false)
-	if err := k.send(); err != nil {
+	if err := k.sendDirect(args); err != nil {
 		return nil, err
 	}
 	defer k.s.LeaveOnPanic()

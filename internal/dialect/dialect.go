@@ -114,6 +114,8 @@ type Traits struct {
 	ResetClearsState bool
 	// ResetMayBlock means that it may talk to the server, over a link that we can cut.
 	ResetMayBlock bool
+	// PreparesArgs means that a statement with unnamed arguments always gets driver.ErrSkip.
+	PreparesArgs bool
 	// CachesText means that the Cache methods have work to do.
 	CachesText bool
 	// Grace is how long the application lets the driver go on after a context ends.

@@ -75,6 +75,8 @@ func newMySQL(conn driver.Conn, own adapt.Conn) Dialect {
 	link, _ := private.Get[net.Conn](v, "netConn")
 	d.attach(link)
 	d.Facts.PeeksOnReset = peeksOnReset(v, link)
+	interpolates, known := private.Get[bool](v, "cfg", "InterpolateParams")
+	d.Facts.PreparesArgs = known && !interpolates
 	if d.status == nil {
 		d.Facts.moved("transaction checks")
 	}

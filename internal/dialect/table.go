@@ -84,7 +84,7 @@ func Inspect(conn driver.Conn) (Dialect, adapt.Conn) {
 	}
 	d := m(bottom, own)
 	if d, ok := d.(*mysql); ok && len(layers) > 1 {
-		d.Facts.PeeksOnReset = false // a wrapper may not pass ResetSession on
+		d.Facts.PeeksOnReset, d.Facts.PreparesArgs = false, false // a wrapper may answer for itself
 	}
 	if own.Pinger == nil && d.Traits().HasLink { // a wrapper in between hides it
 		own.Pinger, _ = bottom.(driver.Pinger)

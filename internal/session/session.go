@@ -139,6 +139,9 @@ func newSession(env *Env, conn driver.Conn) *Session {
 	s.Dialect, d.own = dialect.Inspect(conn)
 	s.Traits = s.Dialect.Traits()
 	d.Calls = adapt.NewConn(conn).Intercept(env.Interceptors)
+	if len(env.Interceptors) > 0 {
+		s.Traits.PreparesArgs = false // they see every call, and may answer it
+	}
 	d.Checker, _ = conn.(driver.NamedValueChecker)
 	d.resetter, _ = conn.(driver.SessionResetter)
 	d.validator, _ = conn.(driver.Validator)
