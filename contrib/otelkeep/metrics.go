@@ -45,9 +45,9 @@ func WithProducer(p *Producer) Option {
 // Register a pool once with a provider, and unregister it when it closes.
 //
 // The provider's histograms take durations one by one, so a timer records them in the
-// background. Each record is the mean of its bucket: the minimum and maximum are such
-// means too, and a view with finer bounds gains no precision. [WithProducer] spares
-// that work.
+// background, starting with all that the pool has had so far. Each record is the
+// mean of its bucket: the minimum and maximum are such means too, and a view with finer
+// bounds gains no precision. [WithProducer] spares that work.
 func Register(provider metric.MeterProvider, pool *sqlkeep.Pool, opts ...Option) (metric.Registration, error) {
 	if pool == nil {
 		return nil, errors.New("otelkeep: the pool is nil: open its DB through sqlkeep")
@@ -115,7 +115,7 @@ type exporter struct {
 }
 
 func (e *exporter) collect(_ context.Context, o metric.Observer) error {
-	e.observe(o, e.replay.catchUp())
+	e.observe(o, e.replay.read())
 	return nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"math"
 	"sync"
 	"time"
-	"weak"
 
 	"go.opentelemetry.io/otel/metric"
 
@@ -32,21 +31,16 @@ type replay struct {
 	mu        sync.Mutex
 	replayers []*replayer // one for each histogram
 	timer     *time.Timer // nil unless it is running
-	calls     uint64      // the pool's, at the timer's last turn
 	pause     time.Duration
+	// These are the pool's at the timer's last turn.
+	holds, calls uint64
 }
 
-// start holds r weakly, so that it ends with a provider that is dropped.
 func (r *replay) start() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	self := weak.Make(r)
 	r.pause = shortestPause
-	r.timer = time.AfterFunc(r.pause, func() {
-		if r := self.Value(); r != nil {
-			r.keepUp()
-		}
-	})
+	r.timer = time.AfterFunc(r.pause, r.keepUp)
 }
 
 func (r *replay) stop() {
@@ -55,25 +49,36 @@ func (r *replay) stop() {
 	if r.timer != nil {
 		r.timer.Stop()
 		r.timer = nil
+		r.catchUp()
 	}
 }
 
 func (r *replay) keepUp() {
-	s := r.catchUp()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	calls := max(s.Hold.Count, s.queryTime.Count)
-	wanted, gained := time.Duration(usualBacklog+extraPerSite*len(s.sites)), time.Duration(max(calls-r.calls, 1))
-	r.calls, r.pause = calls, min(max(r.pause*wanted/gained, shortestPause), 2*r.pause, longestPause)
-	if r.timer != nil {
-		r.timer.Reset(r.pause)
+	if r.timer == nil {
+		return
 	}
+	pause := min(2*r.pause, longestPause)
+	if stats := r.pool.Stats(); stats.InUse > 0 || stats.Hold.Count != r.holds {
+		s := r.catchUp()
+		calls := max(s.Hold.Count, s.queryTime.Count)
+		wanted, gained := time.Duration(usualBacklog+extraPerSite*len(s.sites)), time.Duration(max(calls-r.calls, 1))
+		r.holds, r.calls, pause = s.Hold.Count, calls, min(max(r.pause*wanted/gained, shortestPause), pause)
+	}
+	r.pause = pause
+	r.timer.Reset(pause)
 }
 
-// catchUp reads the pool, and records all that is new.
-func (r *replay) catchUp() snapshot {
+// read returns a snapshot, all of which has been recorded.
+func (r *replay) read() snapshot {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.catchUp()
+}
+
+// catchUp needs r.mu.
+func (r *replay) catchUp() snapshot {
 	s := read(r.pool)
 	for i, h := range s.histograms()[:len(r.replayers)] {
 		r.replayers[i].catchUp(h.Histogram, r.name)

@@ -64,8 +64,8 @@ func TestFewCallsAreLeftForACollectionHoweverManyHaveRun(t *testing.T) {
 			assert.Less(t, backlog, int64(2*usualBacklog), took)
 
 			require.NoError(t, registration.Unregister())
-			synctest.Wait()
 			before := records.Load()
+			assert.EqualValues(t, 20*usualBacklog*recordsPerCall+1, before, "the last calls count too")
 			_, _ = db.Exec("SELECT", time.Minute)
 			time.Sleep(time.Minute)
 			assert.Equal(t, before, records.Load(), "after Unregister")
@@ -73,15 +73,17 @@ func TestFewCallsAreLeftForACollectionHoweverManyHaveRun(t *testing.T) {
 	}
 }
 
-func TestTheReplayEndsWithAProviderThatIsDropped(t *testing.T) {
+// The SDK keeps no callback whose instruments a view has all dropped, and neither does this provider.
+func TestTheReplayNeedsNoCallbackAndNoReference(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db, records := pooltest.Open(t, sqlkeep.Config{}), new(atomic.Int64)
 		_, err := Register(countingProvider{records: records}, sqlkeep.PoolOf(db))
 		require.NoError(t, err)
 		runtime.GC()
-		_, _ = db.Exec("SELECT", time.Minute)
 		time.Sleep(time.Minute)
-		assert.Zero(t, records.Load())
+		_, _ = db.Exec("SELECT")
+		time.Sleep(2 * longestPause)
+		assert.EqualValues(t, recordsPerCall+1, records.Load(), "with the connect")
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -98,12 +99,21 @@ func watching(b *testing.B, queries int) {
 			}
 			load, look := queryRow(ctx, b, db, selectOrder), repeat(b, watch(sqlkeep.PoolOf(db.DB)))
 			var looks laps
+			start := processorTime(b)
 			for b.Loop() {
 				load(queries)
 				looks = append(looks, float64(timeOf(look, 1)))
 			}
 			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(processorTime(b)-start)/float64(len(looks)*queries), "cpu-ns/query")
 			b.ReportMetric(looks.typical()/1000, "µs/look")
 		})
 	}
+}
+
+// processorTime includes the work of every goroutine.
+func processorTime(tb testing.TB) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(tb, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
