@@ -71,7 +71,7 @@ type Config struct {
 	KeepAlive time.Duration
 	// MaxIdleTime closes a connection unused for this long. Off by default.
 	MaxIdleTime time.Duration
-	// MaxLifetime retires a connection at this age, less up to a tenth. Off by
+	// MaxLifetime retires a connection at this age, or up to 10% sooner. Off by
 	// default.
 	MaxLifetime time.Duration
 
@@ -82,7 +82,7 @@ type Config struct {
 	// server, once the pool has reached that server. The default is 5 s.
 	ReconnectWait time.Duration
 	// QueryTimeout bounds each statement until its rows are closed, and each
-	// begin, commit and rollback. Off by default.
+	// begin, commit, rollback and ping. Off by default.
 	QueryTimeout time.Duration
 	// SlowQuery logs a statement or commit that takes this long, without its text.
 	// Off by default.

@@ -327,7 +327,8 @@ func (c *conn) isReturn() bool {
 	if doing.Has(callsite.Returning) && !visible.Load() {
 		visible.Store(true)
 	}
-	return doing == callsite.SettingUp|callsite.Wrapped || doing.Has(callsite.Returning) // the first has no database/sql
+	withoutSQLPackage := doing == callsite.SettingUp|callsite.Wrapped
+	return withoutSQLPackage || doing.Has(callsite.Returning)
 }
 
 func (c *conn) Close() error {

@@ -72,7 +72,11 @@ func Limit(db *sql.DB, l Limits) (*DB, error) {
 		return nil, fmt.Errorf("sqlkeep: Limits.MaxConns is %d: use a positive number, or 0 for the default", l.MaxConns)
 	}
 	if l.MinConns < 0 || l.MinConns > l.MaxConns {
-		return nil, fmt.Errorf("sqlkeep: Limits.MinConns is %d: use 0 to MaxConns, which is %d", l.MinConns, l.MaxConns)
+		name := "Limits.MinConns"
+		if slices.Contains(fromEnv, "MinConns") {
+			name = "SQLKEEP_MIN_CONNS"
+		}
+		return nil, fmt.Errorf("sqlkeep: %s is %d: use 0 to MaxConns, which is %d", name, l.MinConns, l.MaxConns)
 	}
 	if err := checkDuration("Limits.AcquireTimeout", l.AcquireTimeout); err != nil {
 		return nil, err

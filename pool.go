@@ -49,7 +49,7 @@ func newPool(s *settings, inner driver.Connector) *pool {
 	p.log = events.New(s.Logger, name, p.clock)
 	for _, variable := range envvar.Unknown(slices.Concat(plainFields(), limitFields())) {
 		p.log.Write(events.UnknownInEnv, events.Attrs(slog.String("name", variable),
-			slog.String("hint", "it has no effect: name a field of Config, as in SQLKEEP_QUERY_TIMEOUT")))
+			slog.String("hint", "it has no effect: name a string, bool or duration of Config, as in SQLKEEP_QUERY_TIMEOUT")))
 	}
 
 	readable := callsite.Readable()

@@ -139,8 +139,14 @@ func (p *Pool) Settings() (list []Setting) {
 		"ConnectTimeout": defaultConnectTimeout.String(), "ReconnectWait": defaultReconnectWait.String(),
 		"LeakThreshold": defaultLeakThreshold.String(),
 	}
-	if !slices.ContainsFunc(p.pool.monitor.Views(), func(v session.View) bool { return !v.Session.Traits.HasLink }) {
+	switch views := p.pool.monitor.Views(); {
+	case len(views) == 0 || views[0].Session.Traits.HasLink:
 		defaults["KeepAlive"] = session.DefaultKeepAlive.String()
+	case views[0].Session.Traits.Embedded:
+		cfg.KeepAlive, cfg.MaxIdleTime, cfg.MaxLifetime = Off, Off, Off
+		if cfg.ValidateQuery == "" {
+			cfg.ValidateAfter = Off
+		}
 	}
 	for _, f := range plainFields() {
 		name, field := f.Name, envvar.In(&cfg, f)

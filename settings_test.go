@@ -43,6 +43,11 @@ func TestVariablesWinOverLimits(t *testing.T) {
 	assert.Empty(t, r.log.all())
 }
 
+func TestAMinimumAboveTheLimitNamesItsVariable(t *testing.T) {
+	t.Setenv("SQLKEEP_MIN_CONNS", "30")
+	assert.ErrorContains(t, errOf(sqlkeep.Limit(open(t, sqlkeep.Config{}).DB, sqlkeep.Limits{})), "SQLKEEP_MIN_CONNS is 30")
+}
+
 func TestOffClearsAText(t *testing.T) {
 	t.Setenv("SQLKEEP_VALIDATE_QUERY", "off")
 	r := open(t, sqlkeep.Config{ValidateQuery: "SELECT 1"})

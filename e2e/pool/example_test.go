@@ -37,8 +37,8 @@ func Example_acquireError() {
 }
 
 func Example_holders() {
-	var db *sqlkeep.DB
-	pool := sqlkeep.PoolOf(db.DB)
+	var db *sql.DB
+	pool := sqlkeep.PoolOf(db)
 	stats := pool.Stats()
 	fmt.Println(stats.InUse, "in use,", stats.Waiting, "waiting")
 	for _, h := range pool.Holders() {
@@ -49,7 +49,7 @@ func Example_holders() {
 func Example_noLeaks() {
 	var (
 		t  *testing.T
-		db *sqlkeep.DB
+		db *sql.DB
 	)
-	defer sqlkeeptest.NoLeaks(t, db.DB)
+	defer sqlkeeptest.NoLeaks(t, db)
 }

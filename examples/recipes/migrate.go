@@ -1,20 +1,18 @@
 package recipes
 
 import (
+	"database/sql"
 	"errors"
 
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/database/postgres"
 	"github.com/golang-migrate/migrate/v4/source"
-
-	"github.com/sqlkeep/sqlkeep"
 )
 
-// Migrate applies migrations with golang-migrate. It takes no context, so the
-// limits are lifted on a pool of its own.
-func Migrate(dsn string, cfg sqlkeep.Config, migrations source.Driver) error {
-	cfg.LeakThreshold, cfg.QueryTimeout = sqlkeep.Off, sqlkeep.Off
-	pool, err := sqlkeep.Open("postgres", dsn, cfg) // lib/pq, whose errors package postgres reads
+// Migrate applies migrations with golang-migrate. It takes no context that could lift
+// SQLKEEP_QUERY_TIMEOUT, so it gets a pool without sqlkeep.
+func Migrate(dsn string, migrations source.Driver) error {
+	pool, err := sql.Open("postgres", dsn) // lib/pq, whose errors package postgres reads
 	if err != nil {
 		return err
 	}

@@ -63,8 +63,8 @@ type Check struct {
 	Started time.Duration
 	// These are for whoever races the check against a new connection.
 	Raced    atomic.Bool
-	NextRace time.Duration // the earliest; only a borrower touches it and the next
-	Joined   chan struct{} // of the last borrower to join the race, closed by the next
+	NextRace time.Duration // when a race may next start; only a borrower touches it
+	Joined   chan struct{} // likewise; closed when a later borrower joins the race
 
 	work  work
 	end   func() // closes Done

@@ -84,8 +84,8 @@ const longestRoundTrip = 500 * time.Millisecond
 // RoundTrip returns the latest estimate of the time to the server and back.
 func (e *Env) RoundTrip() time.Duration { return time.Duration(e.roundTrip.Load()) }
 
-// SureRoundTrip is RoundTrip for how long to wait, where one slow answer must not
-// count for much.
+// SureRoundTrip is RoundTrip, except that a rise counts only once a second trip has
+// confirmed it. One stall must not lengthen every cut-off.
 func (e *Env) SureRoundTrip() time.Duration {
 	const little = 15 * time.Millisecond
 	if before := time.Duration(e.tripBefore.Load()); before != 0 {

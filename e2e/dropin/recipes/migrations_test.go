@@ -3,14 +3,14 @@ package recipes_test
 import (
 	"context"
 	"database/sql"
-	"io"
 	"strings"
 	"testing"
 	"testing/fstest"
 	"time"
 
+	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/database"
-	"github.com/golang-migrate/migrate/v4/source"
+	"github.com/golang-migrate/migrate/v4/database/postgres"
 	"github.com/golang-migrate/migrate/v4/source/iofs"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
@@ -59,16 +59,6 @@ func TestGooseOutlastsThePoolsLimits(t *testing.T) {
 	s.assertSentFrom("CREATE INDEX CONCURRENTLY", "recipes.Goose", "provider.Up")
 }
 
-// A slowSource keeps golang-migrate waiting while it holds its connection.
-type slowSource struct{ source.Driver }
-
-func (s slowSource) ReadUp(version uint) (io.ReadCloser, string, error) {
-	if version == 1 {
-		time.Sleep(longHold)
-	}
-	return s.Driver.ReadUp(version)
-}
-
 func TestMigrateOutlastsTheApplicationsLimits(t *testing.T) {
 	s := newEmptyShop(t)
 	migrations, err := iofs.New(files(map[string]string{
@@ -79,22 +69,26 @@ func TestMigrateOutlastsTheApplicationsLimits(t *testing.T) {
 	}), ".")
 	require.NoError(t, err)
 
-	require.NoError(t, recipes.Migrate(s.dsn, s.strictConfig(), slowSource{migrations}))
-	require.NoError(t, recipes.Migrate(s.dsn, s.strictConfig(), migrations))
-
+	t.Setenv("SQLKEEP_QUERY_TIMEOUT", (longHold / 4).String())
+	for range 2 {
+		require.NoError(t, recipes.Migrate(s.dsn, migrations))
+	}
 	assert.Equal(t, 1, s.orderCount())
-	assert.Empty(t, s.log.String())
-	s.assertSentFrom("CREATE TABLE orders", "recipes.Migrate", "m.Up()")
-	s.assertSentFrom("pg_sleep", "recipes.Migrate", "m.Up()")
-	s.assertNoLibraryIsNamed()
 }
 
-func TestMigrateNamesTheExactLineOfAnErrorWithoutComments(t *testing.T) {
+func TestMigrateOnAWrappedPoolNamesNoLibraryAndCountsTheCommentInLineNumbers(t *testing.T) {
 	lineOfError := func(cfg sqlkeep.Config) uint {
-		migrations, err := iofs.New(files(map[string]string{"1_bad.up.sql": "SELECT 1;\nSELECT FROM WHERE;\n" + strings.Repeat("SELECT 1;\n", 30)}), ".")
-		require.NoError(t, err)
+		s := newEmptyShop(t)
+		pool := must(sqlkeep.Open("postgres", s.dsn, cfg))(t)
+		defer pool.Close()
+		target := must(postgres.WithInstance(pool, &postgres.Config{}))(t)
+		defer target.Close()
+		migrations := must(iofs.New(files(map[string]string{"1_bad.up.sql": "SELECT 1;\nSELECT FROM WHERE;\n" + strings.Repeat("SELECT 1;\n", 30)}), "."))(t)
 		var failure database.Error
-		require.ErrorAs(t, recipes.Migrate(newEmptyShop(t).dsn, cfg, migrations), &failure)
+		require.ErrorAs(t, must(migrate.NewWithInstance("files", migrations, "postgres", target))(t).Up(), &failure)
+		if !cfg.OmitComments {
+			s.assertNoLibraryIsNamed()
+		}
 		return failure.Line
 	}
 
