@@ -67,7 +67,7 @@ func newSettings(cfg Config) (*settings, error) {
 	}
 	cfg.Name = cmp.Or(cfg.Name, cfg.Application)
 
-	tags := []sqltext.Tag{sqltext.NewTag("application", cfg.Application)}
+	tags := []*sqltext.Tag{sqltext.NewTag("application", cfg.Application)}
 	for _, key := range slices.Sorted(maps.Keys(cfg.Tags)) {
 		tags = append(tags, sqltext.NewTag(key, cfg.Tags[key]))
 	}

@@ -206,26 +206,30 @@ func BenchmarkCost(b *testing.B) {
 		{"Crowd", 1, crowd, 30 * time.Millisecond},
 		{"ThousandIdle", 1, thousandIdle, 10 * time.Millisecond},
 	} {
-		for _, deadline := range []bool{false, true} {
-			b.Run(fmt.Sprintf("%s/deadline=%t", path.name, deadline), func(b *testing.B) {
-				contenders := []contender{bare, otel, middleware, defaults, untraced, limited, spans}
-				runners := make([]runner, len(contenders))
-				for i, c := range contenders {
-					db := c.open(b, path.rows)
-					defer db.Close()
-					runners[i] = path.work(c.context(b, deadline), b, db, selectOrder)
-				}
-				results := race(b, path.turn, runners...)
-				peer := results[1].over(results[0])
-				b.ReportMetric(results[0].typical(), "bare-ns")
-				b.ReportMetric(peer, "otelsql-added-ns")
-				for i, c := range contenders[2:] {
-					b.ReportMetric(results[i+2].over(results[0])/peer, c.name+"/otelsql")
-				}
-				n := max(2, int(50*float64(time.Millisecond)/results[3].typical()))
-				b.ReportMetric(allocs(runners[3], n)-allocs(runners[0], n), "sqlkeep-added-allocs")
-			})
-		}
+		b.Run(path.name, func(b *testing.B) { cost(b, path.rows, path.work, path.turn) })
+	}
+}
+
+func cost(b *testing.B, rows null, work workload, turn time.Duration) {
+	for _, deadline := range []bool{false, true} {
+		b.Run(fmt.Sprintf("deadline=%t", deadline), func(b *testing.B) {
+			contenders := []contender{bare, otel, middleware, defaults, untraced, limited, spans}
+			runners := make([]runner, len(contenders))
+			for i, c := range contenders {
+				db := c.open(b, rows)
+				defer db.Close()
+				runners[i] = work(c.context(b, deadline), b, db, selectOrder)
+			}
+			results := race(b, turn, runners...)
+			peer := results[1].over(results[0])
+			b.ReportMetric(results[0].typical(), "bare-ns")
+			b.ReportMetric(peer, "otelsql-added-ns")
+			for i, c := range contenders[2:] {
+				b.ReportMetric(results[i+2].over(results[0])/peer, c.name+"/otelsql")
+			}
+			n := max(2, int(50*float64(time.Millisecond)/results[3].typical()))
+			b.ReportMetric(allocs(runners[3], n)-allocs(runners[0], n), "sqlkeep-added-allocs")
+		})
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sqlkeep/sqlkeep"
 	"github.com/sqlkeep/sqlkeep/e2e/internal/servers"
+	known "github.com/sqlkeep/sqlkeep/internal/dialect"
 )
 
 // answering runs no Exec, and says that each has changed 42 rows.
@@ -24,6 +25,12 @@ func TestMySQLPreparesAStatementWithArgumentsOnlyWhereItWouldBare(t *testing.T) 
 	t.Parallel()
 	d := servers.MySQL
 	target := newDatabase(t, d)
+	conn, err := d.Connector(t, target).Connect(t.Context())
+	require.NoError(t, err)
+	defer conn.Close()
+	mysql, _ := known.Inspect(conn)
+	assert.True(t, mysql.Traits().PreparesArgs, "the driver's setting is found")
+
 	beneath, err := sqlmw.Driver(d.Connector(t, target).Driver(), answering{}).(driver.DriverContext).OpenConnector(d.DSN(target))
 	require.NoError(t, err)
 	for name, c := range map[string]struct {

@@ -43,6 +43,8 @@ func (t *Table) NotePrepare(text string, stack *Stack) *Prepare {
 		}
 	}
 	p.versions++
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	p.byHash[hash] = &Prepare{t.tagsOf(Name{File: stack.File, Func: stack.Func}), p.versions}
 	return p.byHash[hash]
 }

@@ -28,20 +28,21 @@ func (s *Stack) Ready(plain string) *Ready {
 	return nil
 }
 
-// Remember keeps r if it is the stack's first statement, and short, and there is room.
+// Remember keeps r if it is the stack's first statement, and short. Statements get only
+// the first quarter of the table's room, since a stack costs far more to read anew.
 func (t *Table) Remember(s *Stack, r Ready) {
 	if len(r.Plain) > longestReady || s.ready.Load() != nil {
 		return
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if known := s.site.ready; known == nil || *known != r {
-		if t.size > maxBytes {
+	known := s.site.ready.Load()
+	if known == nil || *known != r {
+		if t.size.Load() > maxBytes/4 {
 			return
 		}
 		// Some libraries build statements in a buffer that they reuse.
-		s.site.ready = &Ready{strings.Clone(r.Plain), r.At, r.Context, strings.Clone(r.Commented)}
-		t.size += int(unsafe.Sizeof(r)) + len(r.Plain) + len(r.Context) + len(r.Commented)
+		known = &Ready{strings.Clone(r.Plain), r.At, r.Context, strings.Clone(r.Commented)}
+		s.site.ready.Store(known)
+		t.size.Add(int64(unsafe.Sizeof(r)) + int64(len(r.Plain)+len(r.Context)+len(r.Commented)))
 	}
-	s.ready.CompareAndSwap(nil, s.site.ready)
+	s.ready.CompareAndSwap(nil, known)
 }

@@ -25,48 +25,51 @@ type Name struct {
 // String returns the file and the function.
 func (n Name) String() string { return strings.TrimSpace(n.File + " " + n.Func) }
 
-// A Caller is a site's name with its ready comment.
-type Caller struct {
-	Name
-	Tags sqltext.Tags
-}
-
 // A Site is the statistics of one Name.
 type Site struct {
-	*Caller
+	Name
 	Errors atomic.Uint64
 	Time   metrics.SharedHistogram
 
-	ready *Ready // the last that one of its stacks has remembered; Table.mu guards it
+	tags  sqltext.Tags
+	ready atomic.Pointer[Ready] // the last that one of its stacks has remembered
 }
 
-// siteOf needs t.mu.
-func (t *Table) siteOf(name Name) (*Caller, *Site) {
+// siteOf returns where name is counted, and its tags. It needs t.mu.
+func (t *Table) siteOf(name Name) (*Site, sqltext.Tags) {
 	if site := t.sites[name]; site != nil {
-		return site.Caller, site
+		return site, site.tags
 	}
-	caller := &Caller{name, t.tagsOf(name)}
-	counted := caller
+	tags := t.tagsOf(name)
 	if len(t.sites) >= maxSites {
-		counted = &Caller{Func: "other"}
-		t.size += caller.Tags.Size() // each of its stacks has a copy
+		name = Name{Func: "other"}
+		t.size.Add(int64(tags.Size())) // each of its stacks has a copy
 	}
-	if t.sites[counted.Name] == nil {
-		t.sites[counted.Name] = &Site{Caller: counted}
+	if t.sites[name] == nil {
+		t.sites[name] = &Site{Name: name, tags: tags}
 	}
-	return caller, t.sites[counted.Name]
+	return t.sites[name], tags
 }
 
-// tagsOf returns the pool's fixed tags together with those of name.
+// tagsOf returns the pool's fixed tags together with those of name. It needs t.mu.
 func (t *Table) tagsOf(name Name) sqltext.Tags {
 	if t.options.OmitCaller || name.File == "" {
 		return t.options.Tags
 	}
-	tags := append(make([]sqltext.Tag, 0, 3), sqltext.NewTag("file", name.File), sqltext.NewTag("func", name.Func))
+	tags := append(make([]*sqltext.Tag, 0, 3), t.tag("file", name.File), t.tag("func", name.Func))
 	if name.Action != "" {
-		tags = append(tags, sqltext.NewTag("action", name.Action))
+		tags = append(tags, t.tag("action", name.Action))
 	}
 	return t.options.Tags.With(tags...)
+}
+
+// tag lets the sites of one line, function or handler share its tag. It needs t.mu.
+func (t *Table) tag(key, value string) *sqltext.Tag {
+	pair := [2]string{key, value}
+	if t.tags[pair] == nil {
+		t.tags[pair] = sqltext.NewTag(key, value)
+	}
+	return t.tags[pair]
 }
 
 // Record counts one call.

@@ -7,13 +7,14 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"github.com/sqlkeep/sqlkeep/internal/sqltext"
 )
 
 // A Stack is one path of calls into the driver. It is shared, and only its
 // counters change.
 type Stack struct {
-	key key
-	*Caller
+	key   key
 	site  *Site
 	ready atomic.Pointer[Ready]
 	calls atomic.Uint64
@@ -25,7 +26,10 @@ type Stack struct {
 	skipsFrames bool
 	// OpenStatements counts the statements prepared here and not yet closed.
 	OpenStatements atomic.Int32
+	// Tags are the ready comment.
+	Tags sqltext.Tags
 
+	Name
 	path string // PCs as varints, each less the one before
 }
 

@@ -19,7 +19,7 @@ const (
 	// maxWalk leaves room for wrappers, whose frames runtime.Callers leaves out.
 	maxWalk = 2 * maxFrames
 	// maxBytes is the size past which a Table forgets its stacks and starts again.
-	maxBytes = 32 << 20
+	maxBytes = 64 << 20
 )
 
 // Options are a Table's settings.
@@ -43,9 +43,12 @@ type Table struct {
 	slots    atomic.Pointer[slots]
 	prepares prepares
 
-	mu           sync.Mutex // guards writes to slots, and these:
-	stacks, size int
-	sites        map[Name]*Site
+	size atomic.Int64 // in bytes, roughly
+
+	mu     sync.Mutex // guards writes to slots, and these:
+	stacks int
+	sites  map[Name]*Site
+	tags   map[[2]string]*sqltext.Tag // no more than the program has lines and functions
 }
 
 // slots is an open-addressed hash table that is at most half full.
@@ -58,7 +61,7 @@ func NewTable(o Options) *Table {
 }
 
 func newTable(o Options, lastTry int) *Table {
-	t := &Table{options: o, lastTry: lastTry, sites: map[Name]*Site{}}
+	t := &Table{options: o, lastTry: lastTry, sites: map[Name]*Site{}, tags: map[[2]string]*sqltext.Tag{}}
 	t.resize(16, nil)
 	return t
 }
@@ -137,18 +140,20 @@ func (t *Table) add(k key) *Stack {
 	if known, _ := current.find(k); known != nil {
 		return known
 	}
-	if t.size > maxBytes {
-		t.stacks, t.size = 0, 0
+	if t.size.Load() > maxBytes {
+		t.stacks = 0
+		t.size.Store(0)
 		t.resize(len(*current), nil)
 		for _, site := range t.sites {
-			site.ready = nil
+			site.ready.Store(nil)
 		}
 	} else if 2*t.stacks == len(*current) {
 		t.resize(2*len(*current), *current)
 	}
-	s.Caller, s.site = t.siteOf(name)
+	s.Name = name
+	s.site, s.Tags = t.siteOf(name)
 	t.stacks++
-	t.size += int(unsafe.Sizeof(*s)+4*unsafe.Sizeof(s)) + len(s.path) // with its share of the slots
+	t.size.Add(int64(unsafe.Sizeof(*s)+4*unsafe.Sizeof(s)) + int64(len(s.path))) // with its share of the slots
 	_, slot := t.slots.Load().find(k)
 	slot.Store(s)
 	return s

@@ -146,6 +146,7 @@ func TestStackPastTheLimitKeepsItsLineAndHasNoAction(t *testing.T) {
 
 func TestForgottenStacksKeepTheirTime(t *testing.T) {
 	table := callsite.NewTable(callsite.Options{})
+	table.LeaveRoom(1 << 20)
 	const stacks = 20_000
 	for n := range stacks {
 		path := make([]int, 8)
@@ -155,7 +156,6 @@ func TestForgottenStacksKeepTheirTime(t *testing.T) {
 		through(path, func() {
 			s, _ := table.Capture()
 			s.Record(time.Second, false)
-			table.Remember(s, callsite.Ready{Plain: fmt.Sprintf("SELECT %2000d", n)}) // which fills the table sooner
 		})
 	}
 	var total time.Duration
@@ -184,7 +184,7 @@ func TestKnownStacksRememberNoMoreThanTheTableHolds(t *testing.T) {
 			kept += 2 * len(text)
 		}
 	}
-	assert.Less(t, kept, 32<<20)
+	assert.Less(t, kept, 16<<20)
 }
 
 func BenchmarkShapes(b *testing.B) { // also the profile for a build with PGO

@@ -60,21 +60,20 @@ func (c *Comment) appendTo(b []byte, at Spot) []byte {
 // inOrder reports whether the sources' ready texts can simply be joined, as they
 // can for the usual keys.
 func (c *Comment) inOrder() bool {
-	site, context := c.Site.list, c.Context.list
+	last, context := c.Site.last, c.Context.list
 	size := len("/**/") + len(c.Site.text) + len(c.Context.text)
-	if len(site) == 0 || c.OmitPerRequest && (c.Context.perRequest || c.Traceparent != "") {
+	if last == nil || c.OmitPerRequest && (c.Context.perRequest || c.Traceparent != "") {
 		return false
 	}
-	last := &site[len(site)-1]
 	if len(context) > 0 {
-		if !last.before(&context[0]) {
+		if !last.before(context[0]) {
 			return false
 		}
-		last = &context[len(context)-1]
+		last = c.Context.last
 	}
 	if c.Traceparent != "" {
 		size += len(emptyTraceparent.pair) + len(c.Traceparent)
-		return size <= MaxComment && last.before(&emptyTraceparent) && needsNoEncoding(c.Traceparent)
+		return size <= MaxComment && last.before(emptyTraceparent) && needsNoEncoding(c.Traceparent)
 	}
 	return size <= MaxComment
 }
@@ -99,7 +98,7 @@ func (c *Comment) appendMerged(b []byte) []byte {
 	const usualTags = 32
 	tags := make(merged, 0, usualTags).with(c.Site.list, false).with(c.Context.list, c.OmitPerRequest)
 	if c.Traceparent != "" && !c.OmitPerRequest {
-		tags = tags.with(c.Pad.traceTag(c.Traceparent), false)
+		tags = tags.with([]*Tag{c.Pad.traceTag(c.Traceparent)}, false)
 	}
 	tags, limit := tags.fit()
 	return tags.appendPairs(b, limit)

@@ -9,9 +9,9 @@ import (
 type merged []*Tag
 
 // with returns c with tags merged in, in place of any with the same keys.
-func (c merged) with(tags []Tag, omitPerRequest bool) merged {
-	for i := range tags {
-		t, at := &tags[i], len(c)
+func (c merged) with(tags []*Tag, omitPerRequest bool) merged {
+	for _, t := range tags {
+		at := len(c)
 		for at > 0 && !c[at-1].before(t) {
 			at--
 		}

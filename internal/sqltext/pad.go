@@ -14,21 +14,20 @@ type Pad struct {
 	used  int
 
 	// These are for traceTag, and no statement refers to them.
-	trace     [1]Tag
+	trace     Tag
 	tracePair [len("traceparent='',") + usualTrace]byte
 }
 
 const usualTrace = 55
 
-// traceTag returns a list of the traceparent tag, which is good until the next call.
-func (p *Pad) traceTag(value string) []Tag {
+// traceTag returns the traceparent tag, which is good until the next call.
+func (p *Pad) traceTag(value string) *Tag {
 	if p == nil || len(value) > usualTrace || !needsNoEncoding(value) {
-		return []Tag{NewTag(traceparentKey, value)}
+		return NewTag(traceparentKey, value)
 	}
-	t := &p.trace[0]
-	*t = emptyTraceparent
-	t.Value, t.pair = value, view(appendTrace(p.tracePair[:0], value))
-	return p.trace[:]
+	p.trace = *emptyTraceparent
+	p.trace.Value, p.trace.pair = value, view(appendTrace(p.tracePair[:0], value))
+	return &p.trace
 }
 
 // room returns an empty slice to append up to n bytes to, or nil if p is nil or

@@ -22,7 +22,8 @@ const (
 	closing = "',"
 )
 
-// A Tag is a key and a value, together with their encoded form.
+// A Tag is a key and a value, together with their encoded form. Sets share it, so
+// it must not change once it is in one.
 type Tag struct {
 	Key, Value string
 	// PerRequest marks a value that changes with every request.
@@ -34,7 +35,7 @@ type Tag struct {
 }
 
 // NewTag encodes a tag. What no comment could hold is cut off at once.
-func NewTag(key, value string) Tag {
+func NewTag(key, value string) *Tag {
 	key, value = key[:min(len(key), MaxComment)], value[:min(len(value), MaxComment)]
 	var buf [128]byte
 	b := append(appendEncoded(buf[:0], key), "='"...)
@@ -42,7 +43,7 @@ func NewTag(key, value string) Tag {
 	start := len(b)
 	copy(head[:], b)
 	b = append(appendEncoded(b, value), closing...)
-	return Tag{Key: key, Value: value, pair: string(b), value: start, rank: binary.BigEndian.Uint64(head[:])}
+	return &Tag{Key: key, Value: value, pair: string(b), value: start, rank: binary.BigEndian.Uint64(head[:])}
 }
 
 // unreserved is 1 for the bytes that need no encoding.
@@ -75,19 +76,20 @@ func (t *Tag) before(u *Tag) bool {
 // Tags is a sorted set of tags with distinct keys. It is never changed in place,
 // and the zero value is empty.
 type Tags struct {
-	list       []Tag
+	list       []*Tag
 	text       string // all pairs, ready for a comment
+	last       *Tag   // of list, or nil
 	perRequest bool
 }
 
 // With returns the set with tags added, in place of any with the same keys. A
 // full set takes no new key.
-func (ts Tags) With(tags ...Tag) Tags {
-	list := append(make([]Tag, 0, len(ts.list)+len(tags)), ts.list...)
+func (ts Tags) With(tags ...*Tag) Tags {
+	list := append(make([]*Tag, 0, len(ts.list)+len(tags)), ts.list...)
 	size := len(ts.text)
 	for _, t := range tags {
-		i := sort.Search(len(list), func(i int) bool { return !list[i].before(&t) })
-		if i < len(list) && !t.before(&list[i]) {
+		i := sort.Search(len(list), func(i int) bool { return !list[i].before(t) })
+		if i < len(list) && !t.before(list[i]) {
 			list[i] = t
 		} else if len(list) < maxTags {
 			list = slices.Insert(list, i, t)
@@ -96,23 +98,22 @@ func (ts Tags) With(tags ...Tag) Tags {
 	}
 	var text strings.Builder
 	text.Grow(size)
-	perRequest := false
-	for i := range list {
-		text.WriteString(list[i].pair)
-		perRequest = perRequest || list[i].PerRequest
+	with := Tags{list: list}
+	for _, t := range list {
+		text.WriteString(t.pair)
+		with.last, with.perRequest = t, with.perRequest || t.PerRequest
 	}
-	return Tags{list, text.String(), perRequest}
+	with.text = text.String()
+	return with
 }
 
 // Text identifies the set.
 func (ts *Tags) Text() string { return ts.text }
 
-// Size returns about how many bytes the set keeps in memory.
-func (ts *Tags) Size() int {
-	return int(unsafe.Sizeof(*ts)) + cap(ts.list)*int(unsafe.Sizeof(Tag{})) + 2*len(ts.text)
-}
+// Size returns about how many bytes the set refers to, leaving out the tags themselves.
+func (ts *Tags) Size() int { return cap(ts.list)*int(unsafe.Sizeof(&Tag{})) + len(ts.text) }
 
 // List returns the tags in order. The caller must not change them.
-func (ts *Tags) List() []Tag { return ts.list }
+func (ts *Tags) List() []*Tag { return ts.list }
 
 func (t *Tag) valueLen() int { return len(t.pair) - t.value - len(closing) }
