@@ -63,8 +63,9 @@ func (r *replay) keepUp() {
 	if stats := r.pool.Stats(); stats.InUse > 0 || stats.Hold.Count != r.holds {
 		s := r.catchUp()
 		calls := max(s.Hold.Count, s.queryTime.Count)
-		wanted, gained := time.Duration(usualBacklog+extraPerSite*len(s.sites)), time.Duration(max(calls-r.calls, 1))
-		r.holds, r.calls, pause = s.Hold.Count, calls, min(max(r.pause*wanted/gained, shortestPause), pause)
+		share := float64(usualBacklog+extraPerSite*len(s.sites)) / float64(max(calls-r.calls, 1))
+		r.holds, r.calls = s.Hold.Count, calls
+		pause = min(max(time.Duration(float64(r.pause)*share), shortestPause), pause)
 	}
 	r.pause = pause
 	r.timer.Reset(pause)
