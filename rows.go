@@ -32,7 +32,7 @@ func (r *rows) Next(dest []driver.Value) error {
 	if err := r.beforeRead(); err != nil {
 		return err
 	}
-	return r.afterRead(r.Inner.Next(dest))
+	return r.afterRead(r.Inner.Next(dest), r.s.Leave(0))
 }
 
 // beforeRead and afterRead do the work of enter and leave for each row, without a lock.
@@ -40,7 +40,7 @@ func (r *rows) beforeRead() error {
 	if r.published != r.c.published {
 		r.publish()
 	}
-	if r.timeout.Fired() {
+	if r.timeout != nil && r.timeout.Fired() {
 		return r.expire()
 	}
 	if r.s.Enter() {
@@ -49,10 +49,16 @@ func (r *rows) beforeRead() error {
 	return nil
 }
 
-func (r *rows) afterRead(err error) error {
-	cut := r.s.Leave(0)
+func (r *rows) afterRead(err error, cut bool) error {
+	if err == nil {
+		return nil
+	}
+	return r.noRow(err, cut)
+}
+
+func (r *rows) noRow(err error, cut bool) error {
 	// A driver may answer an interruption with the end of the rows.
-	if err == nil || err == io.EOF && !cut && !r.timeout.Passed() { //nolint:errorlint // database/sql compares it the same way
+	if err == io.EOF && !cut && !r.timeout.Passed() { //nolint:errorlint // database/sql compares it the same way
 		return err
 	}
 	return r.failed(err, cut)
@@ -94,5 +100,5 @@ func (r *rows) NextResultSet() error {
 	if err := r.beforeRead(); err != nil {
 		return err
 	}
-	return r.afterRead(sets.NextResultSet())
+	return r.afterRead(sets.NextResultSet(), r.s.Leave(0))
 }

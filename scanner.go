@@ -22,7 +22,7 @@ func (r scanningRows) NextRow() error {
 	if err := r.beforeRead(); err != nil {
 		return err
 	}
-	return r.afterRead(r.Inner.(driver.RowsColumnScanner).NextRow())
+	return r.afterRead(r.Inner.(driver.RowsColumnScanner).NextRow(), r.s.Leave(0))
 }
 
 func (r scanningRows) ScanColumn(sc driver.ScanContext, i int, dest any) error {

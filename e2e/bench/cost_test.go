@@ -187,30 +187,29 @@ func BenchmarkCost(b *testing.B) {
 		name string
 		rows null
 		work workload
-		turn time.Duration
 	}{
-		{"QueryRow", 1, queryRow, 2 * time.Millisecond},
-		{"Exec", 1, exec, 2 * time.Millisecond},
-		{"Prepared", 1, prepared, 2 * time.Millisecond},
-		{"Transaction", 1, transaction, 2 * time.Millisecond},
-		{"Conn", 1, onConn, 2 * time.Millisecond},
-		{"MillionRows", 1_000_000, allRows, 0},
-		{"MegabyteStatement", 1, megabyte, 20 * time.Microsecond},
-		{"TwentyTags", 1, twentyTags, 2 * time.Millisecond},
-		{"DistinctStatements", 1, distinct, 2 * time.Millisecond},
-		{"Stack10", 1, atDepth(10), 2 * time.Millisecond},
-		{"Stack50", 1, atDepth(50), 2 * time.Millisecond},
-		{"Stack200", 1, atDepth(200), 2 * time.Millisecond},
-		{"Stacks10000", 1, fromStacks(10_000), 10 * time.Millisecond},
-		{"Stacks100000", 1, fromStacks(100_000), 10 * time.Millisecond},
-		{"Crowd", 1, crowd, 30 * time.Millisecond},
-		{"ThousandIdle", 1, thousandIdle, 10 * time.Millisecond},
+		{"QueryRow", 1, queryRow},
+		{"Exec", 1, exec},
+		{"Prepared", 1, prepared},
+		{"Transaction", 1, transaction},
+		{"Conn", 1, onConn},
+		{"MillionRows", 1_000_000, allRows},
+		{"MegabyteStatement", 1, megabyte},
+		{"TwentyTags", 1, twentyTags},
+		{"DistinctStatements", 1, distinct},
+		{"Stack10", 1, atDepth(10)},
+		{"Stack50", 1, atDepth(50)},
+		{"Stack200", 1, atDepth(200)},
+		{"Stacks10000", 1, fromStacks(10_000)},
+		{"Stacks100000", 1, fromStacks(100_000)},
+		{"Crowd", 1, crowd},
+		{"ThousandIdle", 1, thousandIdle},
 	} {
-		b.Run(path.name, func(b *testing.B) { cost(b, path.rows, path.work, path.turn) })
+		b.Run(path.name, func(b *testing.B) { cost(b, path.rows, path.work) })
 	}
 }
 
-func cost(b *testing.B, rows null, work workload, turn time.Duration) {
+func cost(b *testing.B, rows null, work workload) {
 	for _, deadline := range []bool{false, true} {
 		b.Run(fmt.Sprintf("deadline=%t", deadline), func(b *testing.B) {
 			contenders := []contender{bare, otel, middleware, defaults, untraced, limited, spans}
@@ -220,7 +219,7 @@ func cost(b *testing.B, rows null, work workload, turn time.Duration) {
 				defer db.Close()
 				runners[i] = work(c.context(b, deadline), b, db, selectOrder)
 			}
-			results := race(b, turn, runners...)
+			results := race(b, 30*time.Millisecond, runners...) // long enough to pay for several collections
 			peer := results[1].over(results[0])
 			b.ReportMetric(results[0].typical(), "bare-ns")
 			b.ReportMetric(peer, "otelsql-added-ns")

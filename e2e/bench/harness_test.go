@@ -152,16 +152,17 @@ type laps []float64
 // race runs the runners in turn for as long as the benchmark lasts. The order is
 // random, so that nobody always follows the same one, or meets its timers.
 func race(b *testing.B, turn time.Duration, runners ...runner) []laps {
-	n := 1
-	for _, run := range runners {
+	sizes := make([]int, len(runners))
+	for i, run := range runners {
 		run(1)
-	}
-	for timeOf(runners[0], n) < turn/2 {
-		n *= 2
+		for sizes[i] = 1; timeOf(run, sizes[i]) < turn/2; {
+			sizes[i] *= 2
+		}
 	}
 	results := make([]laps, len(runners))
 	for b.Loop() {
 		for _, i := range rand.Perm(len(runners)) {
+			n := sizes[i]
 			runtime.GC() // nobody pays for the garbage of the one before
 			if n > 1 {
 				runners[i](n / 2) // nor gains from following one that has warmed the same code

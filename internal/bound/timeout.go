@@ -72,5 +72,5 @@ func (t *Timeout) EndBy(at time.Duration) {
 // Passed reads the clock.
 func (t *Timeout) Passed() bool { return t != nil && t.clock.Now() >= t.at }
 
-// Fired is Passed after Apply, at less cost and a moment later.
-func (t *Timeout) Fired() bool { return t != nil && t.ctx.Err() != nil && t.Passed() }
+// Fired is Passed after Apply, at less cost and a moment later. t must not be nil.
+func (t *Timeout) Fired() bool { return t.ctx.Err() != nil && t.Passed() }
