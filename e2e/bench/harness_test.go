@@ -163,6 +163,9 @@ func race(b *testing.B, turn time.Duration, runners ...runner) []laps {
 	for b.Loop() {
 		for _, i := range rand.Perm(len(runners)) {
 			n := sizes[i]
+			if len(results[i]) > 0 { // a stall may have spoilt the first guess
+				n = max(1, int(float64(turn)/results[i].typical()))
+			}
 			runtime.GC() // nobody pays for the garbage of the one before
 			if n > 1 {
 				runners[i](n / 2) // nor gains from following one that has warmed the same code
