@@ -34,11 +34,11 @@ func TestMySQLPreparesAStatementWithArgumentsOnlyWhereItWouldBare(t *testing.T) 
 	beneath, err := sqlmw.Driver(d.Connector(t, target).Driver(), answering{}).(driver.DriverContext).OpenConnector(d.DSN(target))
 	require.NoError(t, err)
 	for name, c := range map[string]struct {
-		connector         driver.Connector
-		interceptors      []sqlmw.Interceptor
-		prepares, changed int64
+		connector           driver.Connector
+		interceptors        []sqlmw.Interceptor
+		asPrepared, changed int64
 	}{
-		"by default":                      {connector: d.Connector(t, target), prepares: 1},
+		"by default":                      {connector: d.Connector(t, target), asPrepared: 1},
 		"with interpolateParams":          {connector: d.Connector(t, target.With("interpolateParams", "true"))},
 		"with an interceptor":             {connector: d.Connector(t, target), interceptors: []sqlmw.Interceptor{answering{}}, changed: 42},
 		"with another wrapper beneath it": {connector: beneath, changed: 42},
@@ -50,9 +50,9 @@ func TestMySQLPreparesAStatementWithArgumentsOnlyWhereItWouldBare(t *testing.T) 
 			changed, err := result.RowsAffected()
 			require.NoError(t, err)
 			var counter string
-			var prepares int64
-			require.NoError(t, db.QueryRowContext(t.Context(), "SHOW SESSION STATUS LIKE 'Com_stmt_prepare'").Scan(&counter, &prepares))
-			assert.Equal(t, []int64{c.prepares, c.changed}, []int64{prepares, changed})
+			var asPrepared int64
+			require.NoError(t, db.QueryRowContext(t.Context(), "SHOW SESSION STATUS LIKE 'Com_stmt_execute'").Scan(&counter, &asPrepared))
+			assert.Equal(t, []int64{c.asPrepared, c.changed}, []int64{asPrepared, changed})
 		})
 	}
 }
