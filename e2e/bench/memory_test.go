@@ -1,23 +1,16 @@
 package bench
 
 import (
-	"bytes"
 	"fmt"
-	"os"
 	osexec "os/exec"
-	"path/filepath"
 	"testing"
-	"text/template"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 func TestMemoryStaysFlatOverAMillionQueriesFromAThousandLines(t *testing.T) {
-	var source bytes.Buffer
-	require.NoError(t, template.Must(template.ParseFiles("testdata/sites.go.tmpl")).Execute(&source, 1000))
-	program := filepath.Join(t.TempDir(), "main.go")
-	require.NoError(t, os.WriteFile(program, source.Bytes(), 0o600))
+	program := generate(t, "sites.go", 1000)
 	out, err := osexec.CommandContext(t.Context(), "go", "run", program).Output()
 	require.NoError(t, err, "%s", out)
 

@@ -14,16 +14,21 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// generate fills in a template of testdata with n, and returns the path of the Go file.
+func generate(tb testing.TB, name string, n int) string {
+	var source bytes.Buffer
+	require.NoError(tb, template.Must(template.ParseFiles("testdata/"+name+".tmpl")).Execute(&source, n))
+	path := filepath.Join(tb.TempDir(), name)
+	require.NoError(tb, os.WriteFile(path, source.Bytes(), 0o600))
+	return path
+}
+
 // withManySites runs go test on this package together with generated code for 100,000 sites.
 func withManySites(tb testing.TB, args ...string) []byte {
 	const side = 317 // so many lines, each under so many handlers
-	var source bytes.Buffer
-	require.NoError(tb, template.Must(template.ParseFiles("testdata/many_test.go.tmpl")).Execute(&source, side))
-	dir := tb.TempDir()
-	generated, overlayFile := filepath.Join(dir, "many_test.go"), filepath.Join(dir, "overlay.json")
+	generated, overlayFile := generate(tb, "many_test.go", side), filepath.Join(tb.TempDir(), "overlay.json")
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {"many_test.go": generated}})
 	require.NoError(tb, err)
-	require.NoError(tb, os.WriteFile(generated, source.Bytes(), 0o600))
 	require.NoError(tb, os.WriteFile(overlayFile, overlay, 0o600))
 	out, err := osexec.CommandContext(tb.Context(), "go", append([]string{"test", "-overlay", overlayFile}, args...)...).CombinedOutput()
 	require.NoError(tb, err, "%s", out)
