@@ -223,7 +223,7 @@ func (k *call) failedToStart(err error) error {
 	}
 	if c.openRows > 0 && k.s.Traits.HasLink && k.ctx.Err() == nil && k.stack != nil {
 		c.pool.log.Post(events.RowsOpen, events.Attrs(
-			slog.String("statement", k.stack.Name.String()), slog.String("rows", c.rowsFrom.Name.String()),
+			slog.String("statement", k.stack.Name().String()), slog.String("rows", c.rowsFrom.Name().String()),
 			slog.String("hint", "a connection runs one statement at a time: read or close the rows first")))
 	}
 	return k.leave(err, 0)

@@ -21,19 +21,21 @@ func (k *call) comment(plain string, args []driver.NamedValue, exec bool) (strin
 		return plain, args
 	}
 
-	c := sqltext.Comment{Site: &k.stack.Tags, Context: &k.scope.tags, Traceparent: k.traceparent()}
+	var c sqltext.Comment
+	k.tag(&c)
+	c.Traceparent = k.traceparent()
 	switch tags := c.Context.Text(); {
 	case c.PerRequest():
 		c.Pad = &k.s.Pad
 		k.query = c.Insert(plain, at)
 		if ready == nil {
-			k.c.pool.sites.Remember(k.stack, callsite.Ready{Plain: plain, At: at})
+			k.c.pool.sites.Remember(k.stack, &callsite.Ready{Plain: plain, At: at})
 		}
 	case ready != nil && ready.Commented != "" && ready.Context == tags:
 		k.query = ready.Commented
 	default:
 		k.query = c.Insert(plain, at)
-		k.c.pool.sites.Remember(k.stack, callsite.Ready{Plain: plain, At: at, Context: tags, Commented: k.query})
+		k.c.pool.sites.Remember(k.stack, &callsite.Ready{Plain: plain, At: at, Context: tags, Commented: k.query})
 	}
 	if !k.s.Traits.CachesText {
 		return k.query, args
@@ -64,17 +66,23 @@ func (k *call) commentPrepared(plain string) (text string, version uint64) {
 		k.c.skipped.plain = ""
 		return skipped.commented, 0
 	}
-	c := sqltext.Comment{Site: &k.stack.Tags, Context: &k.scope.tags}
+	var c sqltext.Comment
+	k.tag(&c)
 	if doing := k.stack.Doing; doing.Has(callsite.Direct | callsite.TxPrepare) {
 		c.Traceparent, c.OmitPerRequest = k.traceparent(), !doing.Has(callsite.Direct)
 	} else {
 		p := k.c.pool.sites.NotePrepare(plain, k.stack)
-		c.Site, c.Context, version = &p.Tags, &noScope.tags, p.Version
+		c.Line, c.Handler, c.Context, version = p.Tags, &noScope.tags, &noScope.tags, p.Version
 	}
 	if at, ok := k.place(plain); ok {
 		return c.Insert(plain, at), version
 	}
 	return plain, version
+}
+
+// tag gives c the tags of the call's site and context.
+func (k *call) tag(c *sqltext.Comment) {
+	c.Line, c.Handler, c.Context = k.stack.LineTags(), k.stack.HandlerTags(), &k.scope.tags
 }
 
 func (k *call) place(query string) (sqltext.Spot, bool) {

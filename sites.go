@@ -54,7 +54,7 @@ func (p *Pool) Samples() (samples []Sample) {
 }
 
 func (k *call) logSlow(took time.Duration) {
-	p, s, name, failed := k.c.pool, k.s, k.stack.Name, k.hasFailed
+	p, s, name, failed := k.c.pool, k.s, k.stack.Name(), k.hasFailed
 	tags, traceparent := &k.scope.tags, k.traceparent()
 	p.log.Post(events.SlowQuery, func() []slog.Attr {
 		attrs := []slog.Attr{

@@ -162,12 +162,12 @@ func (p *Pool) Holders() []Holder {
 	holders := make([]Holder, len(holds))
 	for i, v := range holds {
 		holders[i] = Holder{
-			Kind: v.Kind(), File: v.Stack.File, Func: v.Stack.Func, Stack: v.Stack.String(),
+			Kind: v.Kind(), File: v.Stack.Name().File, Func: v.Stack.Name().Func, Stack: v.Stack.String(),
 			SessionID: v.Session.Dialect.SessionID(), Tags: p.pool.tagMap(v.Tags),
 			Held: now - v.Since, Running: v.Activity.Running(), Leaked: v.Leak != nil,
 		}
 		if v.Last != nil {
-			holders[i].LastFile, holders[i].LastFunc = v.Last.File, v.Last.Func
+			holders[i].LastFile, holders[i].LastFunc = v.Last.Name().File, v.Last.Name().Func
 		}
 	}
 	return holders

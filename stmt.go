@@ -128,7 +128,7 @@ func (st *stmt) count(origin *callsite.Stack) {
 	if origin.OpenStatements.Add(1) == manyStatements && !st.c.hasOuterWrapper {
 		st.c.pool.log.Post(events.PilingUp, func() []slog.Attr {
 			return []slog.Attr{
-				slog.Int("count", manyStatements), slog.String("site", origin.Name.String()), slog.String("stack", origin.String()),
+				slog.Int("count", manyStatements), slog.String("site", origin.Name().String()), slog.String("stack", origin.String()),
 				slog.String("hint", "close each sql.Stmt, or prepare it once"),
 			}
 		})

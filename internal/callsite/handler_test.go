@@ -68,11 +68,11 @@ func TestActionIsTheHandlerAndNoAdapter(t *testing.T) {
 		mux := http.NewServeMux()
 		mux.Handle("/", c.handler)
 		mux.ServeHTTP(nil, httptest.NewRequest(http.MethodGet, "/", nil))
-		assert.Equal(t, "callsite_test.shop.query", s.last.Func)
-		assert.Equal(t, "callsite_test."+c.want, s.last.Action)
+		assert.Equal(t, "callsite_test.shop.query", s.last.Name().Func)
+		assert.Equal(t, "callsite_test."+c.want, s.last.Name().Action)
 	}
 }
 
 func TestGeneratedFilesArePassedOver(t *testing.T) {
-	assert.Equal(t, "callsite_test.TestGeneratedFilesArePassedOver", generated.Query(callsite.NewTable(callsite.Options{})).Func)
+	assert.Equal(t, "callsite_test.TestGeneratedFilesArePassedOver", generated.Query(callsite.NewTable(callsite.Options{})).Name().Func)
 }

@@ -12,7 +12,7 @@ const maxPrepares = 10_000
 // A Prepare is where the application has prepared a text.
 type Prepare struct {
 	// Tags have no action, since the statement outlives the request.
-	Tags sqltext.Tags
+	Tags *sqltext.Tags
 	// Version is not 0, and differs for each Prepare.
 	Version uint64
 }
@@ -43,8 +43,6 @@ func (t *Table) NotePrepare(text string, stack *Stack) *Prepare {
 		}
 	}
 	p.versions++
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	p.byHash[hash] = &Prepare{t.tagsOf(Name{File: stack.File, Func: stack.Func}), p.versions}
+	p.byHash[hash] = &Prepare{stack.LineTags(), p.versions}
 	return p.byHash[hash]
 }

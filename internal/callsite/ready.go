@@ -1,6 +1,7 @@
 package callsite
 
 import (
+	"cmp"
 	"strings"
 	"unsafe"
 
@@ -30,19 +31,29 @@ func (s *Stack) Ready(plain string) *Ready {
 
 // Remember keeps r if it is the stack's first statement, and short. Statements get only
 // the first quarter of the table's room, since a stack costs far more to read anew.
-func (t *Table) Remember(s *Stack, r Ready) {
+func (t *Table) Remember(s *Stack, r *Ready) {
 	if len(r.Plain) > longestReady || s.ready.Load() != nil {
 		return
 	}
-	known := s.site.ready.Load()
-	if known == nil || *known != r {
+	known := s.line.ready.Load()
+	if known == nil || *known != *r {
 		if t.size.Load() > maxBytes/4 {
 			return
 		}
-		// Some libraries build statements in a buffer that they reuse.
-		known = &Ready{strings.Clone(r.Plain), r.At, r.Context, strings.Clone(r.Commented)}
-		s.site.ready.Store(known)
-		t.size.Add(int64(unsafe.Sizeof(r)) + int64(len(r.Plain)+len(r.Context)+len(r.Commented)))
+		last := cmp.Or(known, &Ready{})
+		known = &Ready{t.keep(r.Plain, last.Plain), r.At, t.keep(r.Context, last.Context), t.keep(r.Commented, last.Commented)}
+		s.line.ready.Store(known)
+		t.size.Add(int64(unsafe.Sizeof(*r)))
 	}
 	s.ready.CompareAndSwap(nil, known)
+}
+
+// keep returns kept if that is the same as text, or else a copy: some libraries build
+// statements in a buffer that they reuse.
+func (t *Table) keep(text, kept string) string {
+	if text == kept {
+		return kept
+	}
+	t.size.Add(int64(len(text)))
+	return strings.Clone(text)
 }

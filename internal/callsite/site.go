@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sqlkeep/sqlkeep/internal/metrics"
-	"github.com/sqlkeep/sqlkeep/internal/sqltext"
 )
 
 // maxSites is how many sites have statistics of their own.
@@ -30,46 +29,17 @@ type Site struct {
 	Name
 	Errors atomic.Uint64
 	Time   metrics.SharedHistogram
-
-	tags  sqltext.Tags
-	ready atomic.Pointer[Ready] // the last that one of its stacks has remembered
 }
 
-// siteOf returns where name is counted, and its tags. It needs t.mu.
-func (t *Table) siteOf(name Name) (*Site, sqltext.Tags) {
-	if site := t.sites[name]; site != nil {
-		return site, site.tags
-	}
-	tags := t.tagsOf(name)
-	if len(t.sites) >= maxSites {
+// siteOf returns where name is counted. It needs t.mu.
+func (t *Table) siteOf(name Name) *Site {
+	if t.sites[name] == nil && len(t.sites) >= maxSites {
 		name = Name{Func: "other"}
-		t.size.Add(int64(tags.Size())) // each of its stacks has a copy
 	}
 	if t.sites[name] == nil {
-		t.sites[name] = &Site{Name: name, tags: tags}
+		t.sites[name] = &Site{Name: name}
 	}
-	return t.sites[name], tags
-}
-
-// tagsOf returns the pool's fixed tags together with those of name. It needs t.mu.
-func (t *Table) tagsOf(name Name) sqltext.Tags {
-	if t.options.OmitCaller || name.File == "" {
-		return t.options.Tags
-	}
-	tags := append(make([]*sqltext.Tag, 0, 3), t.tag("file", name.File), t.tag("func", name.Func))
-	if name.Action != "" {
-		tags = append(tags, t.tag("action", name.Action))
-	}
-	return t.options.Tags.With(tags...)
-}
-
-// tag lets the sites of one line, function or handler share its tag. It needs t.mu.
-func (t *Table) tag(key, value string) *sqltext.Tag {
-	pair := [2]string{key, value}
-	if t.tags[pair] == nil {
-		t.tags[pair] = sqltext.NewTag(key, value)
-	}
-	return t.tags[pair]
+	return t.sites[name]
 }
 
 // Record counts one call.
@@ -108,13 +78,13 @@ func (t *Table) Samples() (samples []Sample) {
 		}
 		rest[site] = total
 	}
-	slots := *t.slots.Load()
-	for i := range slots {
-		s := slots[i].Load()
-		if s == nil || s.calls.Load() == 0 {
+	x := t.index.Load()
+	for i := range x.count.Load() {
+		s := x.stack(i)
+		if s.calls.Load() == 0 {
 			continue
 		}
-		sample, r := Sample{s.Name, s.PCs(), s.calls.Load(), time.Duration(s.time.Load())}, rest[s.site]
+		sample, r := Sample{s.Name(), s.PCs(), s.calls.Load(), time.Duration(s.time.Load())}, rest[s.site]
 		r.Calls, r.Time = r.Calls-min(r.Calls, sample.Calls), r.Time-min(r.Time, sample.Time)
 		samples, rest[s.site] = append(samples, sample), r
 	}

@@ -7,30 +7,31 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-
-	"github.com/sqlkeep/sqlkeep/internal/sqltext"
 )
 
 // A Stack is one path of calls into the driver. It is shared, and only its
 // counters change.
 type Stack struct {
-	key   key
-	site  *Site
-	ready atomic.Pointer[Ready]
-	calls atomic.Uint64
-	time  atomic.Int64
+	key key
+	description
+	// OpenStatements counts the statements prepared here and not yet closed.
+	OpenStatements atomic.Int32
+
+	line, handler *label
+	site          *Site
+	ready         atomic.Pointer[Ready]
+	calls         atomic.Uint64
+	time          atomic.Int64
+	path          string // PCs as varints, each less the one before
+}
+
+// A description is what a stack's frames say about the call itself.
+type description struct {
 	// Doing holds what the database/sql frames next to the driver are doing.
 	Doing Op
 	// skipsFrames means that frame pointers may have missed a frame, so that other
 	// stacks have the same key.
 	skipsFrames bool
-	// OpenStatements counts the statements prepared here and not yet closed.
-	OpenStatements atomic.Int32
-	// Tags are the ready comment.
-	Tags sqltext.Tags
-
-	Name
-	path string // PCs as varints, each less the one before
 }
 
 // PCs returns the frames above database/sql's, innermost first.
@@ -53,8 +54,8 @@ func pathOf(pcs []uintptr) string {
 }
 
 // describe reads the result of runtime.Callers.
-func (t *Table) describe(pcs []uintptr) (*Stack, Name) {
-	s, frames := &Stack{}, make([]*frame, len(pcs))
+func (t *Table) describe(pcs []uintptr) (s description, path string, name Name) {
+	frames := make([]*frame, len(pcs))
 	for i, pc := range pcs {
 		frames[i] = frameAt(pc)
 		s.skipsFrames = s.skipsFrames || frames[i].skipsFrames
@@ -78,7 +79,7 @@ func (t *Table) describe(pcs []uintptr) (*Stack, Name) {
 	if t.options.Unreadable {
 		s.Doing = unreadable
 	}
-	s.path, frames = pathOf(pcs[i:]), frames[i:]
+	path, frames = pathOf(pcs[i:]), frames[i:]
 
 	first := slices.IndexFunc(frames, t.isApplication)
 	if first >= 0 && first+1 < len(frames) && frames[first+1].generated && frames[first+1].pkg == frames[first].pkg &&
@@ -87,13 +88,13 @@ func (t *Table) describe(pcs []uintptr) (*Stack, Name) {
 		first = slices.IndexFunc(frames, t.isApplication)
 	}
 	if first < 0 {
-		return s, Name{}
+		return s, path, name
 	}
-	name := Name{File: frames[first].file, Func: frames[first].function}
+	name = Name{File: frames[first].file, Func: frames[first].function}
 	if handler := t.handler(frames[first:]); handler != nil && handler.function != name.Func {
 		name.Action = handler.function
 	}
-	return s, name
+	return s, path, name
 }
 
 func (t *Table) isApplication(f *frame) bool { return !f.library && !f.within(t.options.Skip) }

@@ -40,19 +40,15 @@ type Options struct {
 type Table struct {
 	options  Options
 	lastTry  int // the line of database/sql's last try
-	slots    atomic.Pointer[slots]
+	index    atomic.Pointer[index]
 	prepares prepares
 
 	size atomic.Int64 // in bytes, roughly
 
-	mu     sync.Mutex // guards writes to slots, and these:
-	stacks int
-	sites  map[Name]*Site
-	tags   map[[2]string]*sqltext.Tag // no more than the program has lines and functions
+	mu              sync.Mutex // guards writes to index, and these:
+	sites           map[Name]*Site
+	lines, handlers map[Name]*label
 }
-
-// slots is an open-addressed hash table that is at most half full.
-type slots []atomic.Pointer[Stack]
 
 // NewTable returns an empty table.
 func NewTable(o Options) *Table {
@@ -61,8 +57,8 @@ func NewTable(o Options) *Table {
 }
 
 func newTable(o Options, lastTry int) *Table {
-	t := &Table{options: o, lastTry: lastTry, sites: map[Name]*Site{}, tags: map[[2]string]*sqltext.Tag{}}
-	t.resize(16, nil)
+	t := &Table{options: o, lastTry: lastTry, sites: map[Name]*Site{}, lines: map[Name]*label{}, handlers: map[Name]*label{}}
+	t.index.Store(newIndex(1))
 	return t
 }
 
@@ -106,66 +102,38 @@ func (t *Table) unwind() *Stack {
 	return t.lookUp(key{maphash.Bytes(seed, bytes), maphash.Bytes(otherSeed, bytes)})
 }
 
-// A key stands for a list of return addresses. With 128 bits, no two of a program's
-// lists will have the same.
-type key struct{ a, b uint64 }
-
 func (t *Table) lookUp(k key) *Stack {
-	if s, _ := t.slots.Load().find(k); s != nil {
+	if s, _ := t.index.Load().find(k); s != nil {
 		return s
 	}
 	return t.add(k)
-}
-
-// find returns the stack with the key, or else the empty slot for it.
-func (ss *slots) find(k key) (*Stack, *atomic.Pointer[Stack]) {
-	for i := k.b; ; i++ {
-		slot := &(*ss)[i&uint64(len(*ss)-1)]
-		if s := slot.Load(); s == nil || s.key == k {
-			return s, slot
-		}
-	}
 }
 
 // add describes the caller's stack, and keeps it under k.
 func (t *Table) add(k key) *Stack {
 	pcs := buffers.Get().(*[maxWalk]uintptr)
 	defer buffers.Put(pcs)
-	s, name := t.describe(pcs[:runtime.Callers(2, pcs[:maxFrames])])
-	s.key = k
+	described, path, name := t.describe(pcs[:runtime.Callers(2, pcs[:maxFrames])])
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	current := t.slots.Load()
-	if known, _ := current.find(k); known != nil {
+	x := t.index.Load()
+	if known, _ := x.find(k); known != nil {
 		return known
 	}
 	if t.size.Load() > maxBytes {
-		t.stacks = 0
+		x = newIndex(1)
 		t.size.Store(0)
-		t.resize(len(*current), nil)
-		for _, site := range t.sites {
-			site.ready.Store(nil)
+		for _, line := range t.lines {
+			line.ready.Store(nil)
 		}
-	} else if 2*t.stacks == len(*current) {
-		t.resize(2*len(*current), *current)
 	}
-	s.Name = name
-	s.site, s.Tags = t.siteOf(name)
-	t.stacks++
-	t.size.Add(int64(unsafe.Sizeof(*s)+4*unsafe.Sizeof(s)) + int64(len(s.path))) // with its share of the slots
-	_, slot := t.slots.Load().find(k)
-	slot.Store(s)
+	x = x.withRoom()
+	s := x.next()
+	s.key, s.description, s.path, s.site = k, described, path, t.siteOf(name)
+	s.line, s.handler = t.labelsOf(name)
+	t.size.Add(int64(unsafe.Sizeof(*s)+4*unsafe.Sizeof(x.slots[0])) + int64(len(s.path))) // with its share of the slots
+	x.link()
+	t.index.Store(x)
 	return s
-}
-
-func (t *Table) resize(n int, keep slots) {
-	fresh := make(slots, n)
-	for i := range keep {
-		if s := keep[i].Load(); s != nil {
-			_, slot := fresh.find(s.key)
-			slot.Store(s)
-		}
-	}
-	t.slots.Store(&fresh)
 }

@@ -138,10 +138,47 @@ func TestStackPastTheLimitKeepsItsLineAndHasNoAction(t *testing.T) {
 	table := callsite.NewTable(callsite.Options{})
 	deep(20_000, func() {
 		s, _ := table.Capture()
-		assert.Contains(t, s.Func, "TestStackPastTheLimit")
-		assert.Empty(t, s.Action)
+		assert.Contains(t, s.Name().Func, "TestStackPastTheLimit")
+		assert.Empty(t, s.Name().Action)
 		assert.LessOrEqual(t, len(s.PCs()), 1024)
 	})
+}
+
+func nthPath(n int) []int {
+	path := make([]int, 8)
+	for i := range path {
+		path[i] = n >> (2 * i) & 3
+	}
+	return path
+}
+
+func TestGoroutinesShareEachStackWhileTheTableGrows(t *testing.T) {
+	const goroutines, stacks = 4, 20_000
+	table := callsite.NewTable(callsite.Options{})
+	var wg sync.WaitGroup
+	for range goroutines {
+		wg.Go(func() {
+			for n := range stacks {
+				through(nthPath(n), func() {
+					s, _ := table.Capture()
+					s.Record(time.Duration(n), false)
+				})
+			}
+		})
+	}
+	wg.Go(func() {
+		for range 20 {
+			table.Samples()
+		}
+	})
+	wg.Wait()
+	times := map[time.Duration]uint64{}
+	for _, s := range table.Samples() {
+		times[s.Time] += s.Calls
+	}
+	for n := range time.Duration(stacks) {
+		require.EqualValues(t, goroutines, times[goroutines*n], "stack %d", n)
+	}
 }
 
 func TestForgottenStacksKeepTheirTime(t *testing.T) {
@@ -149,11 +186,7 @@ func TestForgottenStacksKeepTheirTime(t *testing.T) {
 	table.LeaveRoom(1 << 20)
 	const stacks = 20_000
 	for n := range stacks {
-		path := make([]int, 8)
-		for i := range path {
-			path[i] = n >> (2 * i) & 3
-		}
-		through(path, func() {
+		through(nthPath(n), func() {
 			s, _ := table.Capture()
 			s.Record(time.Second, false)
 		})
@@ -171,16 +204,12 @@ func TestKnownStacksRememberNoMoreThanTheTableHolds(t *testing.T) {
 	table := callsite.NewTable(callsite.Options{})
 	stacks := make([]*callsite.Stack, 20_000)
 	for n := range stacks {
-		path := make([]int, 8)
-		for i := range path {
-			path[i] = n >> (2 * i) & 3
-		}
-		through(path, func() { stacks[n], _ = table.Capture() })
+		through(nthPath(n), func() { stacks[n], _ = table.Capture() })
 	}
 	kept := 0
 	for n, s := range stacks {
 		text := fmt.Sprintf("SELECT %2000d", n)
-		if table.Remember(s, callsite.Ready{Plain: text, Commented: text}); s.Ready(text) != nil {
+		if table.Remember(s, &callsite.Ready{Plain: text, Commented: text}); s.Ready(text) != nil {
 			kept += 2 * len(text)
 		}
 	}

@@ -49,15 +49,15 @@ func topHolders(holds []session.View, now time.Duration) string {
 	var longest []session.View // of each line
 	counts := map[string]int{}
 	for _, v := range holds {
-		counts[v.Stack.Name.String()]++
-		if counts[v.Stack.Name.String()] == 1 {
+		counts[v.Stack.Name().String()]++
+		if counts[v.Stack.Name().String()] == 1 {
 			longest = append(longest, v)
 		}
 	}
-	slices.SortStableFunc(longest, func(a, b session.View) int { return counts[b.Stack.Name.String()] - counts[a.Stack.Name.String()] })
+	slices.SortStableFunc(longest, func(a, b session.View) int { return counts[b.Stack.Name().String()] - counts[a.Stack.Name().String()] })
 	var lines []string
 	for _, v := range longest[:min(len(longest), most)] {
-		name := v.Stack.Name.String()
+		name := v.Stack.Name().String()
 		lines = append(lines, fmt.Sprintf("%d held by %s for up to %v", counts[name], cmp.Or(name, "an unknown line"), (now-v.Since).Round(time.Millisecond)))
 	}
 	return strings.Join(lines, "; ")

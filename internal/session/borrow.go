@@ -290,7 +290,7 @@ func Details(s *Session, last *callsite.Stack) (attrs []slog.Attr) {
 		attrs = append(attrs, slog.Int64("session_id", id))
 	}
 	if last != nil {
-		attrs = append(attrs, slog.String("last_statement", last.Name.String()))
+		attrs = append(attrs, slog.String("last_statement", last.Name().String()))
 	}
 	return attrs
 }

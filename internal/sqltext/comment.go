@@ -3,7 +3,7 @@ package sqltext
 // A Comment is the sources of one statement's tags. Where they share a key, the
 // later field wins.
 type Comment struct {
-	Site, Context *Tags
+	Line, Handler, Context *Tags
 	// Traceparent, unless empty, is the value of that request tag.
 	Traceparent string
 	// OmitPerRequest leaves out the tags that change with every request.
@@ -43,7 +43,7 @@ func (c *Comment) appendTo(b []byte, at Spot) []byte {
 	b = append(b, "/*"...)
 	start := len(b)
 	if c.inOrder() {
-		b = append(append(b, c.Site.text...), c.Context.text...)
+		b = append(append(append(b, c.Handler.text...), c.Line.text...), c.Context.text...)
 		if c.Traceparent != "" {
 			b = appendTrace(b, c.Traceparent)
 		}
@@ -58,22 +58,22 @@ func (c *Comment) appendTo(b []byte, at Spot) []byte {
 }
 
 // inOrder reports whether the sources' ready texts can simply be joined, as they
-// can for the usual keys.
+// can for the usual keys. It leaves keys that start alike to the merge.
 func (c *Comment) inOrder() bool {
-	last, context := c.Site.last, c.Context.list
-	size := len("/**/") + len(c.Site.text) + len(c.Context.text)
-	if last == nil || c.OmitPerRequest && (c.Context.perRequest || c.Traceparent != "") {
+	last := c.Line.last
+	size := len("/**/") + len(c.Handler.text) + len(c.Line.text) + len(c.Context.text)
+	if c.Handler.last >= c.Line.first || c.OmitPerRequest && (c.Context.perRequest || c.Traceparent != "") {
 		return false
 	}
-	if len(context) > 0 {
-		if !last.before(context[0]) {
+	if c.Context.text != "" {
+		if last >= c.Context.first {
 			return false
 		}
 		last = c.Context.last
 	}
 	if c.Traceparent != "" {
 		size += len(emptyTraceparent.pair) + len(c.Traceparent)
-		return size <= MaxComment && last.before(emptyTraceparent) && needsNoEncoding(c.Traceparent)
+		return size <= MaxComment && last < emptyTraceparent.rank && needsNoEncoding(c.Traceparent)
 	}
 	return size <= MaxComment
 }
@@ -96,7 +96,7 @@ func needsNoEncoding(s string) bool {
 
 func (c *Comment) appendMerged(b []byte) []byte {
 	const usualTags = 32
-	tags := make(merged, 0, usualTags).with(c.Site.list, false).with(c.Context.list, c.OmitPerRequest)
+	tags := make(merged, 0, usualTags).with(c.Line.list, false).with(c.Handler.list, false).with(c.Context.list, c.OmitPerRequest)
 	if c.Traceparent != "" && !c.OmitPerRequest {
 		tags = tags.with([]*Tag{c.Pad.traceTag(c.Traceparent)}, false)
 	}

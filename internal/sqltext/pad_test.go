@@ -20,7 +20,7 @@ func TestTextsOnAPadAreTheSameAndNeverChange(t *testing.T) {
 		query := "SELECT " + strings.Repeat("1", 1+random.IntN(1<<random.IntN(13))) + ";"
 		at, ok := sqltext.Place(query, sqltext.Postgres, i%2 == 0)
 		require.True(t, ok)
-		c := sqltext.Comment{Site: &site, Context: &context, Traceparent: strconv.Itoa(i)}
+		c := sqltext.Comment{Line: &site, Handler: &sqltext.Tags{}, Context: &context, Traceparent: strconv.Itoa(i)}
 		want = append(want, c.Insert(query, at))
 		c.Pad = &pad
 		got = append(got, c.Insert(query, at))

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sort"
 	"strings"
-	"unsafe"
 )
 
 const (
@@ -76,10 +75,10 @@ func (t *Tag) before(u *Tag) bool {
 // Tags is a sorted set of tags with distinct keys. It is never changed in place,
 // and the zero value is empty.
 type Tags struct {
-	list       []*Tag
-	text       string // all pairs, ready for a comment
-	last       *Tag   // of list, or nil
-	perRequest bool
+	list        []*Tag
+	text        string // all pairs, ready for a comment
+	first, last uint64 // the ranks at the ends of list, or 0
+	perRequest  bool
 }
 
 // With returns the set with tags added, in place of any with the same keys. A
@@ -101,7 +100,7 @@ func (ts Tags) With(tags ...*Tag) Tags {
 	with := Tags{list: list}
 	for _, t := range list {
 		text.WriteString(t.pair)
-		with.last, with.perRequest = t, with.perRequest || t.PerRequest
+		with.first, with.last, with.perRequest = list[0].rank, t.rank, with.perRequest || t.PerRequest
 	}
 	with.text = text.String()
 	return with
@@ -109,9 +108,6 @@ func (ts Tags) With(tags ...*Tag) Tags {
 
 // Text identifies the set.
 func (ts *Tags) Text() string { return ts.text }
-
-// Size returns about how many bytes the set refers to, leaving out the tags themselves.
-func (ts *Tags) Size() int { return cap(ts.list)*int(unsafe.Sizeof(&Tag{})) + len(ts.text) }
 
 // List returns the tags in order. The caller must not change them.
 func (ts *Tags) List() []*Tag { return ts.list }
