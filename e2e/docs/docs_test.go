@@ -76,3 +76,11 @@ func TestEverySettingAndPageIsListed(t *testing.T) {
 		assert.True(t, path.Dir(page) != "docs" || strings.Contains(pages["README.md"], "("+page+")"), page)
 	}
 }
+
+func TestModulesAskForTheGoThatTheReadmeNames(t *testing.T) {
+	named := regexp.MustCompile(`Go (1\.\d+) or newer`).FindStringSubmatch(files(t, ".md")["README.md"])
+	require.NotNil(t, named)
+	for name, text := range files(t, ".mod") {
+		assert.Regexp(t, `(?m)^go `+regexp.QuoteMeta(named[1])+`(\.0)?$`, text, name)
+	}
+}
