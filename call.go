@@ -29,9 +29,10 @@ type call struct {
 
 	stack     *callsite.Stack // nil for a call that only frees something
 	start     time.Duration
-	plain     string // as given, for a statement without a prepare
-	query     string // as sent, for a statement that may still be running
-	published uint64 // conn.published when the watchdog was told of it
+	prepare   time.Duration // that the statement took before this, its first execution
+	plain     string        // as given, for a statement without a prepare
+	query     string        // as sent, for a statement that may still be running
+	published uint64        // conn.published when the watchdog was told of it
 
 	// once means that database/sql must not repeat the call, although the driver
 	// may ask for that.
@@ -176,12 +177,19 @@ func (k *call) executed(res driver.Result, err error) (driver.Result, error) {
 	return res, k.ended(k.result(err, 0))
 }
 
-// ended is the last step of a statement that has no rows.
+// ended is the last step of a call that has no rows. It counts the call, unless
+// database/sql is going to make it again.
 func (k *call) ended(err error) error {
 	k.timeout.Stop()
-	if err != driver.ErrSkip { //nolint:errorlint // database/sql compares it the same way
-		k.record()
+	if err != nil {
+		doing := k.stack.Doing
+		repeats := errors.Is(err, driver.ErrBadConn) && doing.Has(callsite.Taking) && !doing.Has(callsite.LastTry)
+		if repeats || err == driver.ErrSkip { //nolint:errorlint // database/sql compares it the same way
+			return err
+		}
+		k.hasFailed = true
 	}
+	k.record()
 	return err
 }
 
@@ -291,16 +299,21 @@ func (k *call) endTrip(t session.Trip) {
 
 // record counts a statement or commit that has ended.
 func (k *call) record() {
-	p := k.c.pool
-	k.c.endedAt = p.clock.Now()
-	took := max(k.c.endedAt-k.start, 0)
-	k.stack.Record(took, k.hasFailed)
+	took := k.took()
+	k.c.endedAt = k.start + took
+	k.stack.Record(took+k.prepare, k.hasFailed)
 	if !k.hasFailed && !k.buffered {
-		p.env.NoteAtLeastOneTrip(took)
+		k.c.pool.env.NoteAtLeastOneTrip(took)
 	}
-	if took >= p.slowQuery && !k.c.hasOuterWrapper {
+}
+
+// took returns the time since the call began, and logs it if that is slow.
+func (k *call) took() time.Duration {
+	took := max(k.c.pool.clock.Now()-k.start, 0)
+	if took >= k.c.pool.slowQuery && !k.c.hasOuterWrapper {
 		k.logSlow(took)
 	}
+	return took
 }
 
 // expire returns the error of a call that the query timeout has ended.

@@ -1,6 +1,7 @@
 package sqlkeep
 
 import (
+	"context"
 	"database/sql/driver"
 	"io"
 
@@ -77,6 +78,8 @@ func (r *rows) Close() error {
 	// Only now: lib/pq and mysql give up a connection whose context ends before
 	// its rows are closed.
 	r.timeout.Stop()
+	// database/sql closes the rows by itself at a deadline.
+	r.hasFailed = r.hasFailed || r.ctx.Err() == context.DeadlineExceeded
 	r.record()
 	*r, c.spareRows, c.openRows = rows{}, r, c.openRows-1
 	return err

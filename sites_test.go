@@ -1,6 +1,7 @@
 package sqlkeep_test
 
 import (
+	"context"
 	"database/sql/driver"
 	"fmt"
 	"runtime"
@@ -46,6 +47,78 @@ func TestSitesHaveEveryStatementOnceAtItsLine(t *testing.T) {
 			assert.Equal(t, []string{commit + " 1 0 5s", query + " 1 0 4s", exec + " 3 1 3s", prepared + " 1 0 1s"}, got)
 		})
 	}
+}
+
+// totals adds up the sites, as calls, errors and time.
+func (r *rig) totals() string {
+	synctest.Wait()
+	var sum sqlkeep.Site
+	for _, s := range sqlkeep.PoolOf(r.DB).Sites() {
+		sum.Calls, sum.Errors, sum.Time.Sum = sum.Calls+s.Calls, sum.Errors+s.Errors, sum.Time.Sum+s.Time.Sum
+	}
+	return fmt.Sprint(sum.Calls, sum.Errors, sum.Time.Sum)
+}
+
+func TestSitesMissNoPrepare(t *testing.T) {
+	bubble(t, "its time goes to the first execution", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{SlowQuery: time.Second})
+		r.fake.On(slow(5*time.Second, fakedb.Prepare))
+		line, st := here(), must(r.Prepare("UPDATE t"))
+		must(st.Exec())
+		must(st.Exec())
+		assert.Equal(t, "2 0 5s", r.totals())
+		entries := r.log.with("sqlkeep: slow query")
+		require.Len(t, entries, 1)
+		assert.Equal(t, line, entries[0].attrs["file"])
+
+		defer must(r.Conn(t.Context())).Close() // so that each use prepares anew
+		tx := must(r.Begin())
+		defer tx.Rollback()
+		must(tx.Stmt(st).Exec())
+		must(st.Exec())
+		assert.Equal(t, "4 0 15s", r.totals())
+	})
+	bubble(t, "one that fails is a call", func(t *testing.T) {
+		r := openLinked(t, sqlkeep.Config{})
+		must(sqlkeep.Limit(r.DB, sqlkeep.Limits{MaxConns: 1}))
+		st := must(r.Prepare("UPDATE t"))
+		sqlkeep.PoolOf(r.DB).Evict()
+		pass(time.Second)
+		r.fake.On(both(slow(time.Second, fakedb.Prepare), failing(errServer, 2, fakedb.Prepare)))
+		require.ErrorIs(t, errOf(st.Exec()), errServer)
+		require.ErrorIs(t, errOf(r.Prepare("UPDATE u")), errServer)
+		assert.Equal(t, "2 2 2s", r.totals())
+	})
+}
+
+func TestSitesCountTheErrorsThatCallersSee(t *testing.T) {
+	bubble(t, "a try that database/sql repeats", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{})
+		r.fake.On(failing(driver.ErrBadConn, 1, fakedb.Exec))
+		r.ok(t.Context())
+		assert.Equal(t, "1 0 0s", r.totals())
+		r.fake.On(failing(driver.ErrBadConn, 99, fakedb.Exec))
+		require.ErrorIs(t, errOf(r.Exec("UPDATE t")), driver.ErrBadConn)
+		assert.Equal(t, "2 1 0s", r.totals())
+	})
+	bubble(t, "a deadline between two rows", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		rows := must(r.QueryContext(ctx, "SELECT n"))
+		defer rows.Close()
+		pass(2 * time.Second)
+		require.ErrorIs(t, rows.Err(), context.DeadlineExceeded)
+		assert.Equal(t, "1 1 1s", r.totals())
+	})
+	bubble(t, "a commit that is refused", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{QueryTimeout: time.Second})
+		tx := must(r.Begin())
+		r.fake.On(slow(time.Minute, fakedb.Exec))
+		require.Error(t, errOf(tx.Exec("UPDATE t")))
+		require.Error(t, tx.Commit())
+		assert.Equal(t, "2 2 1s", r.totals())
+	})
 }
 
 func TestSamplesSplitASiteByItsStacks(t *testing.T) {

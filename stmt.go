@@ -22,6 +22,8 @@ type stmt struct {
 	s        *session.Session // where it is prepared; not c.s once the handle has another
 	prepared *session.Statement
 	lasting  bool // it can outlive the borrow, so the session tracks it
+	// uncounted is the time that its prepare took, until an execution counts that.
+	uncounted time.Duration
 
 	// These bound Close, if the statement lives no longer than a call or a
 	// transaction.
@@ -60,10 +62,10 @@ func newStmt(k *call, query string) (driver.Stmt, error) {
 		c.next, c.nextStart = k.stack, k.start // its execution follows
 	}
 	if err := st.prepare(k, text, version); err != nil {
-		if doing.Has(callsite.Direct | callsite.Reprepare) {
-			k.record()
-		}
-		return nil, err
+		return nil, k.ended(err)
+	}
+	if st.stack == nil && c.next == nil { // or else the call goes on
+		st.uncounted = k.took()
 	}
 	if st.lasting && !doing.Has(callsite.Reprepare) {
 		st.count(k.stack)
@@ -156,13 +158,13 @@ func (st *stmt) begin(ctx context.Context, k *call) error {
 	}
 	if s, old := st.s, st.prepared; s != k.s || st.lasting && !s.UsedBy(old, &st.user) {
 		if err := st.prepare(k, old.Text, old.Version); err != nil {
-			return err
+			return k.ended(err)
 		}
 		if old != st.prepared {
 			s.Release(old, &st.user)
 		}
 	}
-	k.query = st.prepared.Text
+	k.query, k.prepare, st.uncounted = st.prepared.Text, st.uncounted, 0
 	return k.send()
 }
 

@@ -57,7 +57,7 @@ func (t *tx) Commit() error {
 	}
 	if refusal != nil {
 		_ = t.Rollback()
-		return refusal
+		return k.ended(refusal)
 	}
 
 	defer t.end()

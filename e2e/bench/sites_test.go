@@ -35,7 +35,7 @@ func withManySites(tb testing.TB, args ...string) []byte {
 	return out
 }
 
-func TestSitesPastTheLimitCountAsOtherAndKeepTheirNames(t *testing.T) {
+func TestSitesPastTheLimitCountAsOtherAndKeepTheirStacks(t *testing.T) {
 	require.Contains(t, string(withManySites(t, "-v", "-run", "TestGenerated")), "--- PASS: TestGenerated")
 }
 

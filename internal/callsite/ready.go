@@ -29,10 +29,12 @@ func (s *Stack) Ready(plain string) *Ready {
 	return nil
 }
 
-// Remember keeps r if it is the stack's first statement, and short. Statements get only
-// the first quarter of the table's room, since a stack costs far more to read anew.
+// Remember keeps r if it is short, and the stack's first statement or its first with a
+// lasting comment. Statements get only the first quarter of the table's room, since a
+// stack costs far more to read anew.
 func (t *Table) Remember(s *Stack, r *Ready) {
-	if len(r.Plain) > longestReady || s.ready.Load() != nil {
+	had := s.ready.Load()
+	if len(r.Plain) > longestReady || had != nil && (had.Commented != "" || r.Commented == "") {
 		return
 	}
 	known := s.line.ready.Load()
@@ -45,7 +47,7 @@ func (t *Table) Remember(s *Stack, r *Ready) {
 		s.line.ready.Store(known)
 		t.size.Add(int64(unsafe.Sizeof(*r)))
 	}
-	s.ready.CompareAndSwap(nil, known)
+	s.ready.CompareAndSwap(had, known)
 }
 
 // keep returns kept if that is the same as text, or else a copy: some libraries build

@@ -84,7 +84,7 @@ func (t *Table) Samples() (samples []Sample) {
 		if s.calls.Load() == 0 {
 			continue
 		}
-		sample, r := Sample{s.Name(), s.PCs(), s.calls.Load(), time.Duration(s.time.Load())}, rest[s.site]
+		sample, r := Sample{s.site.Name, s.PCs(), s.calls.Load(), time.Duration(s.time.Load())}, rest[s.site]
 		r.Calls, r.Time = r.Calls-min(r.Calls, sample.Calls), r.Time-min(r.Time, sample.Time)
 		samples, rest[s.site] = append(samples, sample), r
 	}

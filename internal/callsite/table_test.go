@@ -216,6 +216,15 @@ func TestKnownStacksRememberNoMoreThanTheTableHolds(t *testing.T) {
 	assert.Less(t, kept, 16<<20)
 }
 
+func TestAStackThatStartsWithATraceStillRemembersAText(t *testing.T) {
+	table := callsite.NewTable(callsite.Options{})
+	s, _ := table.Capture()
+	for _, commented := range []string{"", "/*a*/ SELECT 1", "", "/*b*/ SELECT 1"} {
+		table.Remember(s, &callsite.Ready{Plain: "SELECT 1", Commented: commented})
+	}
+	assert.Equal(t, "/*a*/ SELECT 1", s.Ready("SELECT 1").Commented)
+}
+
 func BenchmarkShapes(b *testing.B) { // also the profile for a build with PGO
 	table := callsite.NewTable(callsite.Options{})
 	for i := 0; b.Loop(); i++ {
