@@ -80,6 +80,10 @@ func (c *conn) start(ctx context.Context, k *call) error {
 	if k.stack == nil {
 		k.locate()
 		c.borrowCtx = nil
+		if c.ownerless && !k.stack.Doing.Has(callsite.SettingUp) {
+			c.ownerless, c.isConn = false, k.stack.Doing.Has(callsite.Conn)
+			c.s.Adopt(k.stack)
+		}
 	}
 	if !noted && k.stack.Doing.Has(callsite.SettingUp) {
 		c.tied = true // a wrapper above prepares the session, as with SET ROLE

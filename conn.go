@@ -38,6 +38,9 @@ type loan struct {
 	lent    bool  // the session is validated, and ours to call
 	isConn  bool  // it lasts until a sql.Conn is closed
 	refusal error // what further calls get
+	// ownerless means that a wrapper above began it to set the session up. It goes to
+	// the application's first call.
+	ownerless bool
 
 	// next, unless nil, is the stack of the next call, which began at nextStart.
 	next      *callsite.Stack

@@ -18,7 +18,8 @@ import (
 )
 
 // Open is [database/sql.Open] with sqlkeep in front of the driver. A driver that
-// is not registered, or a DSN that it rejects, gives the same error.
+// is not registered, or a DSN that it rejects, gives the same error. If the
+// driver is sqlkeep already, with default settings, cfg takes their place.
 func Open(driverName, dsn string, cfg Config) (*sql.DB, error) {
 	s, err := newSettings(cfg)
 	if err != nil {
@@ -37,6 +38,10 @@ func Open(driverName, dsn string, cfg Config) (*sql.DB, error) {
 	}
 	inner := *slot
 	*slot = dsnConnector{}
+	if ours, ok := inner.(*connector); ok && ours.driver.cfg.isDefault() { // as for sqlkeep/postgres
+		ours.pool.close()
+		inner = ours.pool.inner
+	}
 	return sql.OpenDB(newDriver(inner.Driver(), cfg).connector(inner, s)), nil
 }
 

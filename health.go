@@ -67,7 +67,9 @@ func (c *conn) borrow(r *session.Request, replace bool) error {
 
 // begin starts the loan of a session that has been lent for r.
 func (c *conn) begin(r *session.Request) {
-	c.lent, c.isConn = true, r.Hold.Stack.Doing.Has(callsite.Conn)
+	doing := r.Hold.Stack.Doing
+	c.lent, c.isConn = true, doing.Has(callsite.Conn)
+	c.ownerless = doing.Has(callsite.SettingUp) && !doing.Has(callsite.Taking)
 	if !c.isConn { // the call that follows comes from the same line
 		c.next, c.nextStart, c.borrowCtx = r.Hold.Stack, r.Hold.Since, r.Ctx
 	}

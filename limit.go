@@ -7,13 +7,16 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/sqlkeep/sqlkeep/internal/envvar"
+	"github.com/sqlkeep/sqlkeep/internal/events"
 	"github.com/sqlkeep/sqlkeep/internal/private"
 	"github.com/sqlkeep/sqlkeep/internal/session"
 )
@@ -64,10 +67,13 @@ func Limit(db *sql.DB, l Limits) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.MaxConns = cmp.Or(l.MaxConns, 10)
 	if slices.Contains(fromEnv, "MaxConns") {
+		if l.MaxConns == 0 { // which an operator may take for no limit
+			return nil, errors.New("sqlkeep: SQLKEEP_MAX_CONNS is 0: use 1 or more, or unset it")
+		}
 		l.MinConns = min(l.MinConns, l.MaxConns) // an operator who shrinks the pool need not know the minimum
 	}
+	l.MaxConns = cmp.Or(l.MaxConns, 10)
 	if l.MaxConns < 0 {
 		return nil, fmt.Errorf("sqlkeep: Limits.MaxConns is %d: use a positive number, or 0 for the default", l.MaxConns)
 	}
@@ -136,6 +142,7 @@ func (p *pool) resize(maxConns int) {
 func (p *pool) followDB() {
 	l := p.limit.Load()
 	if l == nil {
+		p.warnOfUnusedLimits()
 		return
 	}
 	if n := l.db.Stats().MaxOpenConnections; n > 0 {
@@ -143,6 +150,16 @@ func (p *pool) followDB() {
 		_ = borrowNothing(l.db) // a return wakes the callers that have queued in database/sql meanwhile
 	}
 	p.env.DBLifetime.Store(int64(l.lifetime()))
+}
+
+// warnOfUnusedLimits is for a pool that is in use without Limit. It leaves the
+// application time to call that after a first query.
+func (p *pool) warnOfUnusedLimits() {
+	const startUp = 5 * time.Second
+	if len(p.limitsInEnv) > 0 && p.clock.Now() > startUp {
+		p.log.Post(events.NeedsLimit, events.Attrs(slog.String("settings", strings.Join(p.limitsInEnv, ",")),
+			slog.String("hint", "they have no effect on this pool until the code calls sqlkeep.Limit")))
+	}
 }
 
 // lifetimeOf returns the way to read what SetConnMaxLifetime has set. database/sql

@@ -36,8 +36,9 @@ func checkDuration(field string, d time.Duration) error {
 // settings is a checked Config, with the environment applied.
 type settings struct {
 	Config
-	fromEnv []string // the names of the fields that it has set
-	tags    sqltext.Tags
+	fromEnv     []string // the names of the fields that it has set
+	limitsInEnv []string // those that it has for Limit
+	tags        sqltext.Tags
 
 	queryTimeout, slowQuery, leakThreshold time.Duration // with defaults, and never for off
 }
@@ -62,6 +63,10 @@ func newSettings(cfg Config) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	limitsInEnv, err := envvar.Apply(&Limits{}, limitFields())
+	if err != nil {
+		return nil, err
+	}
 	if cfg.Application == "" {
 		cfg.Application = cmp.Or(os.Getenv("OTEL_SERVICE_NAME"), programName())
 	}
@@ -72,7 +77,7 @@ func newSettings(cfg Config) (*settings, error) {
 		tags = append(tags, sqltext.NewTag(key, cfg.Tags[key]))
 	}
 	return &settings{
-		Config: cfg.clone(), fromEnv: fromEnv, tags: sqltext.Tags{}.With(tags...),
+		Config: cfg.clone(), fromEnv: fromEnv, limitsInEnv: limitsInEnv, tags: sqltext.Tags{}.With(tags...),
 		queryTimeout:  session.Resolve(cfg.QueryTimeout, never),
 		slowQuery:     session.Resolve(cfg.SlowQuery, never),
 		leakThreshold: session.Resolve(cfg.LeakThreshold, defaultLeakThreshold),
@@ -86,6 +91,9 @@ func (cfg *Config) clone() Config {
 	c.Tags, c.SkipPackages, c.Interceptors = maps.Clone(c.Tags), slices.Clone(c.SkipPackages), slices.Clone(c.Interceptors)
 	return c
 }
+
+// isDefault reports whether nothing but the name is set.
+func (cfg *Config) isDefault() bool { return reflect.DeepEqual(*cfg, Config{Name: cfg.Name}) }
 
 func programName() string {
 	if len(os.Args) == 0 {
@@ -137,15 +145,18 @@ func (p *Pool) Settings() (list []Setting) {
 	defaults := map[string]string{
 		"ValidateAfter": session.DefaultValidateAfter.String(), "ValidateTimeout": session.LastResort.String(), "ValidateQuery": "off",
 		"ConnectTimeout": defaultConnectTimeout.String(), "ReconnectWait": defaultReconnectWait.String(),
-		"LeakThreshold": defaultLeakThreshold.String(),
+		"LeakThreshold": defaultLeakThreshold.String(), "KeepAlive": session.DefaultKeepAlive.String(),
 	}
-	switch views := p.pool.monitor.Views(); {
-	case len(views) == 0 || views[0].Session.Traits.HasLink:
-		defaults["KeepAlive"] = session.DefaultKeepAlive.String()
-	case views[0].Session.Traits.Embedded:
-		cfg.KeepAlive, cfg.MaxIdleTime, cfg.MaxLifetime = Off, Off, Off
-		if cfg.ValidateQuery == "" {
+	if views := p.pool.monitor.Views(); len(views) > 0 { // some drivers get less
+		s := views[0].Session
+		if !s.Validates() {
 			cfg.ValidateAfter = Off
+		}
+		if !s.KeepsAlive() {
+			cfg.KeepAlive = Off
+		}
+		if s.Traits.Embedded {
+			cfg.MaxIdleTime, cfg.MaxLifetime = Off, Off
 		}
 	}
 	for _, f := range plainFields() {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sqlkeep/sqlkeep"
+	"github.com/sqlkeep/sqlkeep/internal/fakeclock"
 	"github.com/sqlkeep/sqlkeep/internal/fakedb"
 )
 
@@ -41,6 +42,30 @@ func TestVariablesWinOverLimits(t *testing.T) {
 		{Name: "MaxConns", Value: "3", FromEnv: true}, {Name: "MinConns", Value: "3"}, {Name: "AcquireTimeout", Value: "off", FromEnv: true},
 	})
 	assert.Empty(t, r.log.all())
+}
+
+func TestVariablesOfLimitsAreNeverIgnoredInSilence(t *testing.T) {
+	t.Setenv("SQLKEEP_MAX_CONNS", "lots")
+	require.ErrorContains(t, errOf(sqlkeep.WrapConnector(&fakedb.DB{}, sqlkeep.Config{})), "SQLKEEP_MAX_CONNS")
+	t.Setenv("SQLKEEP_MAX_CONNS", "0")
+	require.ErrorContains(t, errOf(sqlkeep.Limit(open(t, sqlkeep.Config{}).DB, sqlkeep.Limits{MaxConns: 50})), "SQLKEEP_MAX_CONNS is 0")
+
+	t.Setenv("SQLKEEP_MAX_CONNS", "3")
+	fakeclock.Test(t, func(t *testing.T) {
+		plain, limited := openLinked(t, sqlkeep.Config{}), openLinked(t, sqlkeep.Config{})
+		for i := range 20 {
+			plain.ok(t.Context())
+			limited.ok(t.Context())
+			pass(time.Second)
+			if i == 0 { // as after a first ping
+				must(sqlkeep.Limit(limited.DB, sqlkeep.Limits{}))
+			}
+		}
+		assert.Empty(t, limited.log.all())
+		entries := plain.log.with("sqlkeep: variables need Limit")
+		require.Len(t, entries, 1)
+		assert.Equal(t, "MaxConns", entries[0].attrs["settings"])
+	})
 }
 
 func TestAMinimumAboveTheLimitNamesItsVariable(t *testing.T) {

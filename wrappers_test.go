@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sqlkeep/sqlkeep"
 	"github.com/sqlkeep/sqlkeep/internal/fakeclock"
@@ -58,6 +59,41 @@ func TestStatementsRunOnlyOnSessionsThatAWrapperAboveHasSetUp(t *testing.T) {
 			assert.Len(t, hasRole, 2)
 		})
 	}
+}
+
+func TestSetUpByAWrapperAboveDoesNotHideATransactionLeftOpen(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
+		fake := &fakedb.DB{Linked: true}
+		db := sql.OpenDB(wrap(t, wrap(t, fake, quiet), sqlkeep.Config{Logger: quiet.Logger, OnConnect: []string{"SET ROLE tenant"}}))
+		defer db.Close()
+		c := must(db.Conn(t.Context()))
+		must(c.ExecContext(t.Context(), "BEGIN"))
+		require.NoError(t, c.Close())
+		must(db.Exec("UPDATE t"))
+		calls := fake.Calls(fakedb.Exec)
+		assert.Equal(t, 2, calls[len(calls)-1].Conn)
+	})
+}
+
+func TestOpenReplacesASqlkeepThatHasNoSettings(t *testing.T) {
+	bubble(t, "so that the new ones all work", func(t *testing.T) {
+		name, fake := freshName(), &fakedb.DB{Linked: true}
+		require.NoError(t, sqlkeep.Register(name, fake, sqlkeep.Config{}))
+		db := must(sqlkeep.Open(name, "", sqlkeep.Config{Name: name, KeepAlive: time.Second}))
+		defer db.Close()
+		must(db.Exec("UPDATE t"))
+		pass(5 * time.Second)
+		assert.GreaterOrEqual(t, fake.Count(fakedb.Ping), 4)
+		assert.Equal(t, name, sqlkeep.PoolOf(db).Name())
+	})
+	bubble(t, "and no other", func(t *testing.T) {
+		name, fake := freshName(), &fakedb.DB{Linked: true}
+		require.NoError(t, sqlkeep.Register(name, fake, sqlkeep.Config{OnConnect: []string{"SET ROLE tenant"}}))
+		db := must(sqlkeep.Open(name, "", sqlkeep.Config{}))
+		defer db.Close()
+		require.NoError(t, db.Ping())
+		assert.Equal(t, []string{"SET ROLE tenant"}, fake.Texts())
+	})
 }
 
 func TestArgumentsAreCheckedByTheStatementThatRuns(t *testing.T) {

@@ -23,5 +23,6 @@ var (
 	SlowQuery    = &Kind{slog.LevelWarn, "sqlkeep: slow query", 10, time.Second}
 	Churn        = &Kind{slog.LevelWarn, "sqlkeep: connections are reopened often", 1, time.Hour}
 	PilingUp     = &Kind{slog.LevelWarn, "sqlkeep: prepared statements are piling up", 1, 10 * time.Minute}
+	NeedsLimit   = &Kind{slog.LevelWarn, "sqlkeep: variables need Limit", 1, metrics.Never}
 	UnknownInEnv = &Kind{Level: slog.LevelWarn, Message: "sqlkeep: unknown environment variable"}
 )

@@ -116,7 +116,7 @@ func (s *Session) prepareToLend(r *Request) {
 	if s.Traits.HasLink && (doubtful || !h.used || !s.Traits.PeeksOnReset) {
 		link = s.Dialect.Peek()
 	}
-	validates, pings := s.limits.validateAfter != never, false
+	validates, pings := s.Validates(), false
 	switch {
 	case link == dialect.Dead:
 		s.doom(ClosedByServer)
@@ -201,6 +201,13 @@ func (s *Session) resetDriver(ctx context.Context) error {
 type withoutValues struct{ context.Context }
 
 func (withoutValues) Value(any) any { return nil }
+
+// Adopt makes stack the one that took the session.
+func (s *Session) Adopt(stack *callsite.Stack) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.borrow.Stack = stack
+}
 
 // NoteUnwrapped says that the borrower has been given the driver's connection.
 func (s *Session) NoteUnwrapped() {

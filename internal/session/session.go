@@ -183,6 +183,12 @@ func newSession(env *Env, conn driver.Conn) *Session {
 // Remote reports whether it is for this sqlkeep to guard against the network.
 func (s *Session) Remote() bool { return !s.Traits.Embedded && !s.Traits.HasInnerWrapper }
 
+// Validates reports whether the session is pinged after a silence.
+func (s *Session) Validates() bool { return s.limits.validateAfter != never }
+
+// KeepsAlive reports whether it is pinged while idle.
+func (s *Session) KeepsAlive() bool { return s.limits.keepAlive != never }
+
 // jitter takes up to one part in n off d, so that connections made together do
 // not all fall due together.
 func jitter(d, n time.Duration) time.Duration {
