@@ -41,6 +41,7 @@ func TestSitesPastTheLimitCountAsOtherAndKeepTheirStacks(t *testing.T) {
 
 // BenchmarkCostOfManySites prints one more row of BenchmarkCost.
 func BenchmarkCostOfManySites(b *testing.B) {
-	fmt.Printf("%s", withManySites(b, "-run", "^$", "-bench", "Generated", "-benchtime", flag.Lookup("test.benchtime").Value.String()))
+	same := func(name string) string { return "-" + name + "=" + flag.Lookup("test."+name).Value.String() }
+	fmt.Printf("%s", withManySites(b, "-run", "^$", "-bench", "Generated", same("benchtime"), same("count")))
 	b.SkipNow()
 }
