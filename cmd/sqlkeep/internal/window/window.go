@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"runtime/debug"
 )
 
 const (
@@ -56,6 +57,7 @@ func (w *Window) Fill() error {
 	case want <= 4*Chunk:
 		w.buf = make([]byte, 4*Chunk)
 	default:
+		debug.FreeOSMemory() // or else it comes on top of the garbage so far
 		w.buf = make([]byte, w.Limit+lookahead)
 	}
 	copy(w.buf, w.Data)
