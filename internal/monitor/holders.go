@@ -49,8 +49,8 @@ func topHolders(holds []session.View, now time.Duration) string {
 	var longest []session.View // of each line
 	counts := map[string]int{}
 	for _, v := range holds {
-		counts[v.Stack.Name().String()]++
-		if counts[v.Stack.Name().String()] == 1 {
+		name := v.Stack.Name().String()
+		if counts[name]++; counts[name] == 1 {
 			longest = append(longest, v)
 		}
 	}

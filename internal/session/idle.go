@@ -47,7 +47,7 @@ func (s *Session) Tend(c Care) (due time.Duration, closed bool) {
 		}
 		due = min(due, s.retireAt())
 		pingAt := max(h.answeredAt+s.limits.keepAlive, time.Duration(s.env.hurriedUntil.Load()))
-		if s.limits.keepAlive != never {
+		if s.KeepsAlive() {
 			pingAt = min(pingAt, max(s.env.remeasureAt(), h.usedAt+steadyUse))
 		}
 		if pingAt < workAt && max(pingAt, c.Now) < c.KeepAliveUntil {

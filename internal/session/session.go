@@ -167,7 +167,7 @@ func newSession(env *Env, conn driver.Conn) *Session {
 		s.limits.keepAlive = never
 	}
 	if env.ValidateQuery == "" && (!s.Remote() || d.own.Pinger == nil) {
-		if s.Remote() && s.limits.validateAfter != never {
+		if s.Remote() && s.Validates() {
 			env.Log.Lose("validation: the driver has no ping, so set Config.ValidateQuery")
 		}
 		s.limits.validateAfter, s.limits.keepAlive = never, never
