@@ -44,9 +44,8 @@ func (t *Table) siteOf(name Name) *Site {
 
 // Record counts one call.
 func (s *Stack) Record(took time.Duration, failed bool) {
-	s.site.Time.Add(took)
-	s.calls.Add(1)
-	s.time.Add(int64(took))
+	s.site.Time.Bucket(took).Add(took)
+	s.time.Add(took)
 	if failed {
 		s.site.Errors.Add(1)
 	}
@@ -81,10 +80,11 @@ func (t *Table) Samples() (samples []Sample) {
 	x := t.index.Load()
 	for i := range x.count.Load() {
 		s := x.stack(i)
-		if s.calls.Load() == 0 {
+		total := s.time.Load()
+		if total.Count == 0 {
 			continue
 		}
-		sample, r := Sample{s.site.Name, s.PCs(), s.calls.Load(), time.Duration(s.time.Load())}, rest[s.site]
+		sample, r := Sample{s.site.Name, s.PCs(), total.Count, total.Sum}, rest[s.site]
 		r.Calls, r.Time = r.Calls-min(r.Calls, sample.Calls), r.Time-min(r.Time, sample.Time)
 		samples, rest[s.site] = append(samples, sample), r
 	}

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"github.com/sqlkeep/sqlkeep/internal/metrics"
 )
 
 // A Stack is one path of calls into the driver. It is shared, and only its
@@ -20,8 +22,7 @@ type Stack struct {
 	line, handler *label
 	site          *Site
 	ready         atomic.Pointer[Ready]
-	calls         atomic.Uint64
-	time          atomic.Int64
+	time          metrics.Tally
 	path          string // PCs as varints, each less the one before
 }
 

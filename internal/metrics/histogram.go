@@ -3,7 +3,6 @@ package metrics
 
 import (
 	"math"
-	"sync/atomic"
 	"time"
 )
 
@@ -24,10 +23,7 @@ func bucketOf(d time.Duration) int {
 }
 
 // A Histogram counts durations. Its owner guards it.
-type Histogram [len(BucketMax)]struct {
-	Count uint64
-	Sum   time.Duration
-}
+type Histogram [len(BucketMax)]Total
 
 // Add counts d.
 func (h *Histogram) Add(d time.Duration) {
@@ -39,28 +35,22 @@ func (h *Histogram) Add(d time.Duration) {
 // Merge adds all that other has counted.
 func (h *Histogram) Merge(other *Histogram) {
 	for i, b := range other {
-		h[i].Count += b.Count
-		h[i].Sum += b.Sum
+		h[i] = h[i].Plus(b)
 	}
 }
 
 // A SharedHistogram is a Histogram for concurrent use.
-type SharedHistogram [len(BucketMax)]struct {
-	count atomic.Uint64
-	sum   atomic.Int64
-}
+type SharedHistogram [len(BucketMax)]Tally
 
-// Add counts d.
-func (h *SharedHistogram) Add(d time.Duration) {
-	b := &h[bucketOf(d)]
-	b.sum.Add(int64(d))
-	b.count.Add(1)
-}
+// Bucket returns where d is counted.
+func (h *SharedHistogram) Bucket(d time.Duration) *Tally { return &h[bucketOf(d)] }
 
-// Load returns a copy, in which a sum may be one Add ahead of its count.
+// Load returns a copy.
 func (h *SharedHistogram) Load() (out Histogram) {
+	folding.Lock()
+	defer folding.Unlock()
 	for i := range h {
-		out[i].Count, out[i].Sum = h[i].count.Load(), time.Duration(h[i].sum.Load())
+		out[i] = h[i].load()
 	}
 	return out
 }
