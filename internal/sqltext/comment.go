@@ -23,26 +23,29 @@ func (c *Comment) PerRequest() bool {
 
 // Insert returns query with the comment at the spot that [Place] gave.
 func (c *Comment) Insert(query string, at Spot) string {
-	const longest = MaxComment + len(" ")
-	head, tail := query[:at.offset], query[at.offset:]
-	if b := c.Pad.room(len(query) + longest); b != nil {
-		if at.offset > 0 {
-			b = append(b, head...)
-		}
-		return c.Pad.keep(append(c.appendTo(b, at), tail...))
+	size, inOrder := c.inOrder()
+	if !inOrder {
+		size = MaxComment
 	}
-	return head + view(c.appendTo(make([]byte, 0, longest), at)) + tail
+	b := c.Pad.room(len(query) + size + len(" "))
+	if b == nil {
+		return query[:at.offset] + view(c.appendTo(make([]byte, 0, MaxComment+len(" ")), at, inOrder)) + query[at.offset:]
+	}
+	if at.offset > 0 {
+		b, query = append(b, query[:at.offset]...), query[at.offset:]
+	}
+	return c.Pad.keep(append(c.appendTo(b, at, inOrder), query...))
 }
 
 // appendTo appends the comment and what sets it apart, or nothing if it has no tags.
-func (c *Comment) appendTo(b []byte, at Spot) []byte {
+func (c *Comment) appendTo(b []byte, at Spot, inOrder bool) []byte {
 	before := len(b)
 	if at.offset > 0 {
 		b = append(b, at.separator)
 	}
 	b = append(b, "/*"...)
 	start := len(b)
-	if c.inOrder() {
+	if inOrder {
 		b = append(append(append(b, c.Handler.text...), c.Line.text...), c.Context.text...)
 		if c.Traceparent != "" {
 			b = appendTrace(b, c.Traceparent)
@@ -58,24 +61,25 @@ func (c *Comment) appendTo(b []byte, at Spot) []byte {
 }
 
 // inOrder reports whether the sources' ready texts can simply be joined, as they
-// can for the usual keys. It leaves keys that start alike to the merge.
-func (c *Comment) inOrder() bool {
+// can for the usual keys, and the room that that takes. It leaves keys that start
+// alike to the merge.
+func (c *Comment) inOrder() (size int, ok bool) {
 	last := c.Line.last
-	size := len("/**/") + len(c.Handler.text) + len(c.Line.text) + len(c.Context.text)
+	size = len("/**/") + len(c.Handler.text) + len(c.Line.text) + len(c.Context.text)
 	if c.Handler.last >= c.Line.first || c.OmitPerRequest && (c.Context.perRequest || c.Traceparent != "") {
-		return false
+		return 0, false
 	}
 	if c.Context.text != "" {
 		if last >= c.Context.first {
-			return false
+			return 0, false
 		}
 		last = c.Context.last
 	}
 	if c.Traceparent != "" {
 		size += len(emptyTraceparent.pair) + len(c.Traceparent)
-		return size <= MaxComment && last < emptyTraceparent.rank && needsNoEncoding(c.Traceparent)
+		return size, size <= MaxComment && last < emptyTraceparent.rank && needsNoEncoding(c.Traceparent)
 	}
-	return size <= MaxComment
+	return size, size <= MaxComment
 }
 
 // appendTrace is for a value that needs no encoding.
