@@ -177,10 +177,6 @@ func (k *call) cleanUp(f func() error) error {
 	return k.leave(f(), 0)
 }
 
-func (k *call) executed(res driver.Result, err error) (driver.Result, error) {
-	return res, k.ended(k.result(err, 0))
-}
-
 // ended is the last step of a call that has no rows. It counts the call, unless
 // database/sql is going to make it again.
 func (k *call) ended(err error) error {

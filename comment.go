@@ -1,6 +1,7 @@
 package sqlkeep
 
 import (
+	"context"
 	"database/sql/driver"
 
 	"github.com/sqlkeep/sqlkeep/internal/callsite"
@@ -94,11 +95,18 @@ func (k *call) place(query string) (sqltext.Spot, bool) {
 	return sqltext.Place(query, traits.Syntax, p.CommentAtEnd && !traits.Embedded)
 }
 
-func (k *call) traceparent() (value string) {
+func (k *call) traceparent() string {
 	if of := k.c.pool.Traceparent; of != nil {
-		if value = of(k.ctx); value == "" && k.tx != nil {
-			value = of(k.tx.ctx)
-		}
+		return k.traceFrom(of)
+	}
+	return ""
+}
+
+// traceFrom asks about the call's context, and then its transaction's.
+func (k *call) traceFrom(of func(context.Context) string) string {
+	value := of(k.ctx)
+	if value == "" && k.tx != nil {
+		return of(k.tx.ctx)
 	}
 	return value
 }

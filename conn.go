@@ -60,20 +60,34 @@ type loan struct {
 }
 
 // database/sql converts arguments differently when a connection can run a
-// statement without preparing it, so ours can only if the driver's can.
+// statement without preparing it, so ours can only if the driver's can. A checker
+// that only declines changes nothing but the time, which uncheckedConn saves.
 type (
 	execer  conn
 	queryer conn
+	checker conn
 
+	preparingConn struct {
+		*conn
+		*checker
+	}
 	execConn struct {
 		*conn
+		*checker
 		*execer
 	}
 	queryConn struct {
 		*conn
+		*checker
 		*queryer
 	}
 	directConn struct {
+		*conn
+		*checker
+		*execer
+		*queryer
+	}
+	uncheckedConn struct {
 		*conn
 		*execer
 		*queryer
@@ -85,7 +99,7 @@ type (
 func (from *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	c := &conn{pool: from.pool}
 	if scopeOf(ctx).probing {
-		return &directConn{c, (*execer)(c), (*queryer)(c)}, nil
+		return &directConn{c, (*checker)(c), (*execer)(c), (*queryer)(c)}, nil
 	}
 	var r session.Request
 	c.request(ctx, &r)
@@ -109,14 +123,16 @@ func (from *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	}
 
 	switch calls := &c.s.Driver.Calls; {
+	case calls.Execer != nil && calls.Queryer != nil && c.checker == nil:
+		return &uncheckedConn{c, (*execer)(c), (*queryer)(c)}, nil
 	case calls.Execer != nil && calls.Queryer != nil:
-		return &directConn{c, (*execer)(c), (*queryer)(c)}, nil
+		return &directConn{c, (*checker)(c), (*execer)(c), (*queryer)(c)}, nil
 	case calls.Execer != nil:
-		return &execConn{c, (*execer)(c)}, nil
+		return &execConn{c, (*checker)(c), (*execer)(c)}, nil
 	case calls.Queryer != nil:
-		return &queryConn{c, (*queryer)(c)}, nil
+		return &queryConn{c, (*checker)(c), (*queryer)(c)}, nil
 	}
-	return c, nil
+	return &preparingConn{c, (*checker)(c)}, nil
 }
 
 // ResetSession is the borrow: it notes who takes the connection, and refuses one
@@ -129,8 +145,9 @@ func (c *conn) ResetSession(ctx context.Context) error {
 	if c.lent || c.refusal != nil { // which a hidden return has not cleared
 		c.loan = loan{}
 	}
-	r := session.Request{Reset: true}
+	var r session.Request
 	c.request(ctx, &r)
+	r.Reset = true
 	doing, limited := r.Hold.Stack.Doing, c.pool.limit.Load() != nil
 	if doing.Has(callsite.Conn) {
 		return c.borrowForConn(&r, limited)
@@ -189,7 +206,8 @@ func (c *execer) ExecContext(ctx context.Context, query string, args []driver.Na
 		return nil, err
 	}
 	defer k.s.LeaveOnPanic()
-	return k.executed(k.s.Driver.Calls.Execer.ExecContext(k.timeout.Apply(k.ctx), query, args))
+	res, err := k.s.Driver.Calls.Execer.ExecContext(k.timeout.Apply(k.ctx), query, args)
+	return res, k.ended(k.result(err, 0))
 }
 
 func (c *queryer) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
@@ -249,7 +267,7 @@ func (c *conn) Ping(ctx context.Context) error {
 	return err
 }
 
-func (c *conn) CheckNamedValue(v *driver.NamedValue) error { return c.check(nil, v) }
+func (c *checker) CheckNamedValue(v *driver.NamedValue) error { return (*conn)(c).check(nil, v) }
 
 // check runs a statement's argument checker, or else the connection's.
 func (c *conn) check(checker driver.NamedValueChecker, v *driver.NamedValue) error {

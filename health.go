@@ -12,18 +12,19 @@ import (
 
 // request describes the caller's wish for a session.
 func (c *conn) request(ctx context.Context, r *session.Request) {
-	p, h := c.pool, &r.Hold
-	r.Ctx, r.Handle, r.Asked = ctx, &c.handle, p.clock.Now()
-	h.Since = r.Asked
-	h.Stack, h.Goroutine = p.sites.Capture()
-	c.borrowScope = scopeOf(ctx)
-	h.Tags, h.Threshold = c.borrowScope.holderTags(), session.Resolve(c.borrowScope.leakThreshold, p.leakThreshold)
-	if !h.Stack.Doing.Has(callsite.Conn) {
-		h.Last = h.Stack
+	p := c.pool
+	stack, goroutine := p.sites.Capture()
+	sc, now := scopeOf(ctx), p.clock.Now()
+	last, tags, threshold := stack, sc.holderTags(), session.Resolve(sc.leakThreshold, p.leakThreshold)
+	if stack.Doing.Has(callsite.Conn) {
+		last = nil
 	}
 	if c.hasOuterWrapper {
-		h.Threshold = never
+		threshold = never
 	}
+	h := &r.Hold
+	c.borrowScope, r.Ctx, r.Handle, r.Asked = sc, ctx, &c.handle, now
+	h.Since, h.Stack, h.Last, h.Goroutine, h.Tags, h.Threshold = now, stack, last, goroutine, tags, threshold
 }
 
 // borrow validates the handle's session, and starts the loan. In place of an unfit

@@ -174,7 +174,8 @@ func (st *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driv
 		return nil, err
 	}
 	defer k.s.LeaveOnPanic()
-	return k.executed(adapt.ExecStmt(k.timeout.Apply(k.ctx), st.prepared.Inner, args))
+	res, err := adapt.ExecStmt(k.timeout.Apply(k.ctx), st.prepared.Inner, args)
+	return res, k.ended(k.result(err, 0))
 }
 
 func (st *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {

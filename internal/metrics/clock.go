@@ -21,11 +21,11 @@ func NewClock() *Clock { return &Clock{start: time.Now()} }
 
 // Now returns the time. Inside a testing/synctest bubble that the pool is not
 // part of, it returns the last mark.
-func (c *Clock) Now() time.Duration {
-	if now := time.Since(c.start); now >= 0 {
-		return now
+func (c *Clock) Now() (now time.Duration) {
+	if now = time.Since(c.start); now < 0 {
+		return time.Duration(c.mark.Load())
 	}
-	return c.LastMark()
+	return now
 }
 
 // Time converts one of the clock's readings, for use with package time.

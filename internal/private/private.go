@@ -86,7 +86,8 @@ func Pointer[T any](v reflect.Value, path ...string) *T {
 // Identical reports whether two contexts are copies of one. Unlike ==, it
 // cannot panic on a type that is not comparable.
 func Identical(a, b context.Context) bool {
-	return *(*[2]unsafe.Pointer)(unsafe.Pointer(&a)) == *(*[2]unsafe.Pointer)(unsafe.Pointer(&b))
+	type words struct{ kind, value unsafe.Pointer } // an array would be compared by a call
+	return *(*words)(unsafe.Pointer(&a)) == *(*words)(unsafe.Pointer(&b))
 }
 
 // Bind sets *to to the function f, and reports whether their types are the same,

@@ -182,6 +182,11 @@ func (s *Session) resetDriver(ctx context.Context) error {
 	if why == 0 && !cut {
 		return nil
 	}
+	return s.failReset(ctx, why)
+}
+
+// failReset takes the session back from a borrower for whom the driver has refused it.
+func (s *Session) failReset(ctx context.Context, why Reason) error {
 	switch {
 	case s.Traits.PeeksOnReset:
 		why = ClosedByServer
