@@ -42,7 +42,7 @@ func (t *Table) siteOf(name Name) *Site {
 	return t.sites[name]
 }
 
-// Record counts one call.
+// Record counts one call. took must not be negative.
 func (s *Stack) Record(took time.Duration, failed bool) {
 	s.site.Time.Bucket(took).Add(took)
 	s.time.Add(took)

@@ -18,18 +18,18 @@ func (t Total) Plus(u Total) Total { return Total{t.Count + u.Count, t.Sum + u.S
 // A Tally is a Total for concurrent use. Most additions cost one atomic operation,
 // because the latest share one word until that is folded into the rest.
 type Tally struct {
-	latest atomic.Uint64 // the sum, above countBits of count
+	latest atomic.Uint64 // the count, above sumBits of sum
 	folded Total
 }
 
 // The word is folded at mostCount or mostSum. Nobody adds to it twice before that is
 // done, so only a quarter of a million callers at once could make it overflow.
 const (
-	countBits = 19
+	sumBits   = 45
 	mostCount = 1 << 12
 	mostSum   = 1 << 27 // about an eighth of a second
 	// full is the bits that say that either has been reached.
-	full = 1<<64 - mostSum<<countBits | (1<<countBits - mostCount)
+	full = (1<<64 - mostCount<<sumBits) | (1<<sumBits - mostSum)
 )
 
 // folding guards the folded part of every Tally.
@@ -37,20 +37,22 @@ var folding sync.Mutex
 
 // Add counts d, which must not be negative.
 func (t *Tally) Add(d time.Duration) {
-	if t.latest.Add(uint64(min(d, mostSum))<<countBits+1)&full != 0 {
+	if d >= mostSum || t.latest.Add(1<<sumBits+uint64(d))&full != 0 {
 		t.fold(d)
 	}
 }
 
-// fold also adds the part of d that was too much for the word.
+// fold also counts d, if that was too long for the word.
 func (t *Tally) fold(d time.Duration) {
 	folding.Lock()
 	defer folding.Unlock()
 	t.folded = t.folded.Plus(unpack(t.latest.Swap(0)))
-	t.folded.Sum += max(d-mostSum, 0)
+	if d >= mostSum {
+		t.folded = t.folded.Plus(Total{1, d})
+	}
 }
 
-// Load returns the total, whose sum may lack part of an Add that is under way.
+// Load returns the total so far.
 func (t *Tally) Load() Total {
 	folding.Lock()
 	defer folding.Unlock()
@@ -60,5 +62,5 @@ func (t *Tally) Load() Total {
 func (t *Tally) load() Total { return t.folded.Plus(unpack(t.latest.Load())) }
 
 func unpack(word uint64) Total {
-	return Total{word & (1<<countBits - 1), time.Duration(word >> countBits)}
+	return Total{word >> sumBits, time.Duration(word & (1<<sumBits - 1))}
 }

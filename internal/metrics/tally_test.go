@@ -13,11 +13,26 @@ import (
 func TestTallyIsExactForDurationsOfAnyLength(t *testing.T) {
 	for _, d := range []time.Duration{0, 1, time.Millisecond, mostSum - 1, mostSum, mostSum + 1, time.Hour} {
 		var tally Tally
-		const adds = 1<<countBits + 1
+		const adds = 1<<(64-sumBits) + 1
 		for range adds {
 			tally.Add(d)
 		}
 		assert.Equal(t, Total{adds, adds * d}, tally.Load(), d)
+	}
+}
+
+func TestTallyNeverShowsPartOfADuration(t *testing.T) {
+	var tally Tally
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() {
+		for range 100_000 {
+			tally.Add(time.Minute)
+		}
+	})
+	for range 100_000 {
+		total := tally.Load()
+		require.Equal(t, time.Duration(total.Count)*time.Minute, total.Sum)
 	}
 }
 
