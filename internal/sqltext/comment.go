@@ -23,7 +23,7 @@ func (c *Comment) PerRequest() bool {
 
 // Insert returns query with the comment at the spot that [Place] gave.
 func (c *Comment) Insert(query string, at Spot) string {
-	size, inOrder := c.inOrder()
+	size, inOrder := c.joinedSize()
 	if !inOrder {
 		size = MaxComment
 	}
@@ -60,10 +60,9 @@ func (c *Comment) appendTo(b []byte, at Spot, inOrder bool) []byte {
 	return b
 }
 
-// inOrder reports whether the sources' ready texts can simply be joined, as they
-// can for the usual keys, and the room that that takes. It leaves keys that start
-// alike to the merge.
-func (c *Comment) inOrder() (size int, ok bool) {
+// joinedSize returns the room for the sources' ready texts, if they can simply be joined,
+// as they can for the usual keys. It leaves keys that start alike to the merge.
+func (c *Comment) joinedSize() (size int, inOrder bool) {
 	last := c.Line.last
 	size = len("/**/") + len(c.Handler.text) + len(c.Line.text) + len(c.Context.text)
 	if c.Handler.last >= c.Line.first || c.OmitPerRequest && (c.Context.perRequest || c.Traceparent != "") {
