@@ -51,6 +51,10 @@ func (c *conn) start(ctx context.Context, k *call) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if c.ownerless && !c.s.Activity().HasOpen() && !c.pool.sites.Doing().Has(callsite.SettingUp) {
+		c.loan = loan{refusal: c.refused()}
+		c.s.Disown()
+	}
 	if !c.lent && c.refusal == nil {
 		// There was no ResetSession, as on a connection from the opener goroutine, or
 		// it gave up on a check. The caller has no state in the session yet.
@@ -80,10 +84,6 @@ func (c *conn) start(ctx context.Context, k *call) error {
 	if k.stack == nil {
 		k.locate()
 		c.borrowCtx = nil
-		if c.ownerless && !k.stack.Doing.Has(callsite.SettingUp) {
-			c.ownerless, c.isConn = false, k.stack.Doing.Has(callsite.Conn)
-			c.s.Adopt(k.stack)
-		}
 	}
 	if !noted && k.stack.Doing.Has(callsite.SettingUp) {
 		c.tied = true // a wrapper above prepares the session, as with SET ROLE
@@ -183,7 +183,7 @@ func (k *call) ended(err error) error {
 	k.timeout.Stop()
 	if err != nil {
 		doing := k.stack.Doing
-		repeats := errors.Is(err, driver.ErrBadConn) && doing.Has(callsite.Taking) && !doing.Has(callsite.LastTry)
+		repeats := errors.Is(err, driver.ErrBadConn) && doing.Has(callsite.Retrying) && !doing.Has(callsite.LastTry)
 		if repeats || err == driver.ErrSkip { //nolint:errorlint // database/sql compares it the same way
 			return err
 		}

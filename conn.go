@@ -23,6 +23,8 @@ type conn struct {
 	handle  session.Handle
 	s       *session.Session // the last that it had, or nil
 	checker driver.NamedValueChecker
+	// unchecked means that database/sql knows it as an uncheckedConn.
+	unchecked bool
 	// tied means that state which we cannot carry over lies in the session, so that
 	// the handle must not get another.
 	tied bool
@@ -38,8 +40,8 @@ type loan struct {
 	lent    bool  // the session is validated, and ours to call
 	isConn  bool  // it lasts until a sql.Conn is closed
 	refusal error // what further calls get
-	// ownerless means that a wrapper above began it to set the session up. It goes to
-	// the application's first call.
+	// ownerless means that a wrapper above began it to set the session up. It ends at
+	// the application's first call, which borrows anew.
 	ownerless bool
 
 	// next, unless nil, is the stack of the next call, which began at nextStart.
@@ -63,27 +65,27 @@ type loan struct {
 // statement without preparing it, so ours can only if the driver's can. A checker
 // that only declines changes nothing but the time, which uncheckedConn saves.
 type (
-	execer  conn
-	queryer conn
-	checker conn
+	execer     conn
+	queryer    conn
+	argChecker conn
 
 	preparingConn struct {
 		*conn
-		*checker
+		*argChecker
 	}
 	execConn struct {
 		*conn
-		*checker
+		*argChecker
 		*execer
 	}
 	queryConn struct {
 		*conn
-		*checker
+		*argChecker
 		*queryer
 	}
 	directConn struct {
 		*conn
-		*checker
+		*argChecker
 		*execer
 		*queryer
 	}
@@ -99,7 +101,7 @@ type (
 func (from *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	c := &conn{pool: from.pool}
 	if scopeOf(ctx).probing {
-		return &directConn{c, (*checker)(c), (*execer)(c), (*queryer)(c)}, nil
+		return &directConn{c, (*argChecker)(c), (*execer)(c), (*queryer)(c)}, nil
 	}
 	var r session.Request
 	c.request(ctx, &r)
@@ -124,15 +126,16 @@ func (from *connector) Connect(ctx context.Context) (driver.Conn, error) {
 
 	switch calls := &c.s.Driver.Calls; {
 	case calls.Execer != nil && calls.Queryer != nil && c.checker == nil:
+		c.unchecked = true
 		return &uncheckedConn{c, (*execer)(c), (*queryer)(c)}, nil
 	case calls.Execer != nil && calls.Queryer != nil:
-		return &directConn{c, (*checker)(c), (*execer)(c), (*queryer)(c)}, nil
+		return &directConn{c, (*argChecker)(c), (*execer)(c), (*queryer)(c)}, nil
 	case calls.Execer != nil:
-		return &execConn{c, (*checker)(c), (*execer)(c)}, nil
+		return &execConn{c, (*argChecker)(c), (*execer)(c)}, nil
 	case calls.Queryer != nil:
-		return &queryConn{c, (*checker)(c), (*queryer)(c)}, nil
+		return &queryConn{c, (*argChecker)(c), (*queryer)(c)}, nil
 	}
-	return &preparingConn{c, (*checker)(c)}, nil
+	return &preparingConn{c, (*argChecker)(c)}, nil
 }
 
 // ResetSession is the borrow: it notes who takes the connection, and refuses one
@@ -267,7 +270,7 @@ func (c *conn) Ping(ctx context.Context) error {
 	return err
 }
 
-func (c *checker) CheckNamedValue(v *driver.NamedValue) error { return (*conn)(c).check(nil, v) }
+func (c *argChecker) CheckNamedValue(v *driver.NamedValue) error { return (*conn)(c).check(nil, v) }
 
 // check runs a statement's argument checker, or else the connection's.
 func (c *conn) check(checker driver.NamedValueChecker, v *driver.NamedValue) error {

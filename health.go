@@ -63,14 +63,17 @@ func (c *conn) borrow(r *session.Request, replace bool) error {
 		} else {
 			return driver.ErrBadConn
 		}
+		if c.unchecked && c.checker != nil { // the connector has switched to another driver
+			c.passOn()
+			return driver.ErrBadConn
+		}
 	}
 }
 
 // begin starts the loan of a session that has been lent for r.
 func (c *conn) begin(r *session.Request) {
 	doing := r.Hold.Stack.Doing
-	c.lent, c.isConn = true, doing.Has(callsite.Conn)
-	c.ownerless = doing.Has(callsite.SettingUp) && !doing.Has(callsite.Taking)
+	c.lent, c.isConn, c.ownerless = true, doing.Has(callsite.Conn), doing.Ownerless()
 	if !c.isConn { // the call that follows comes from the same line
 		c.next, c.nextStart, c.borrowCtx = r.Hold.Stack, r.Hold.Since, r.Ctx
 	}

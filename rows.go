@@ -79,7 +79,7 @@ func (r *rows) Close() error {
 	// its rows are closed.
 	r.timeout.Stop()
 	// database/sql closes the rows by itself at a deadline.
-	r.hasFailed = r.hasFailed || r.ctx.Err() == context.DeadlineExceeded
+	r.hasFailed = r.hasFailed || r.ctx.Err() == context.DeadlineExceeded || r.tx != nil && r.tx.ctx.Err() == context.DeadlineExceeded
 	r.record()
 	*r, c.spareRows, c.openRows = rows{}, r, c.openRows-1
 	return err

@@ -2,9 +2,11 @@ package sqlkeep_test
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"fmt"
 	"runtime"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -100,6 +102,28 @@ func TestSitesCountTheErrorsThatCallersSee(t *testing.T) {
 		r.fake.On(failing(driver.ErrBadConn, 99, fakedb.Exec))
 		require.ErrorIs(t, errOf(r.Exec("UPDATE t")), driver.ErrBadConn)
 		assert.Equal(t, "2 1 0s", r.totals())
+	})
+	bubble(t, "the same beneath a wrapper", func(t *testing.T) {
+		fake := &fakedb.DB{}
+		r := &rig{DB: sql.OpenDB(settingRole{wrap(t, fake, quiet)})}
+		defer r.Close()
+		refuse := failing(driver.ErrBadConn, 1, fakedb.Exec)
+		fake.On(func(ctx context.Context, c fakedb.Call) error {
+			if strings.Contains(c.Text, "SET ROLE") {
+				return nil
+			}
+			return refuse(ctx, c)
+		})
+		must(r.Exec("UPDATE t"))
+		assert.Equal(t, "3 0 0s", r.totals()) // with one SET ROLE for each try
+	})
+	bubble(t, "a transaction's deadline between two rows", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{})
+		rows := must(must(r.BeginTx(within(t, time.Second), nil)).Query("SELECT n"))
+		defer rows.Close()
+		pass(2 * time.Second)
+		require.ErrorIs(t, rows.Err(), context.DeadlineExceeded)
+		assert.Equal(t, "1 1 1s", r.totals())
 	})
 	bubble(t, "a deadline between two rows", func(t *testing.T) {
 		r := open(t, sqlkeep.Config{})

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -72,6 +73,51 @@ func TestSetUpByAWrapperAboveDoesNotHideATransactionLeftOpen(t *testing.T) {
 		must(db.Exec("UPDATE t"))
 		calls := fake.Calls(fakedb.Exec)
 		assert.Equal(t, 2, calls[len(calls)-1].Conn)
+	})
+}
+
+func TestConnectionThatAWrapperSetUpForNobodyIsNoLeakAndIsValidated(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
+		fake, log := &fakedb.DB{Linked: true}, &logBook{}
+		db := sql.OpenDB(settingRole{wrap(t, fake, sqlkeep.Config{Logger: slog.New(log)})})
+		defer db.Close()
+		db.SetMaxOpenConns(1)
+		must(db.Exec("UPDATE t"))
+		c := must(db.Conn(t.Context()))
+		fake.On(slow(2*time.Second, fakedb.Connect))
+		go db.PingContext(within(t, time.Second)) //nolint:errcheck // it gives up on the connection that is opened for it
+		synctest.Wait()
+		require.Error(t, c.Raw(func(any) error { return driver.ErrBadConn }))
+		pass(10 * time.Minute)
+		assert.Empty(t, log.all())
+
+		fake.On(failing(errServer, 2, fakedb.Ping))
+		must(db.Exec("UPDATE t"))
+		calls := fake.Calls(fakedb.Exec)
+		assert.Equal(t, 3, calls[len(calls)-1].Conn)
+		assert.Less(t, sqlkeep.PoolOf(db).Stats().Hold.Sum, time.Minute)
+	})
+}
+
+// switching connects to one database, and later to another.
+type switching struct{ driver.Connector }
+
+func TestArgumentsAreCheckedAfterAConnectorSwitchesToAnotherDriver(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
+		first, second := &fakedb.DB{Linked: true}, &fakedb.DB{Linked: true, ConnChecker: func(v *driver.NamedValue) error {
+			v.Value = "checked"
+			return nil
+		}}
+		connector := &switching{first}
+		db := sql.OpenDB(wrap(t, connector, quiet))
+		defer db.Close()
+		must(db.Exec("UPDATE t"))
+		must(sqlkeep.Limit(db, sqlkeep.Limits{MaxConns: 1}))
+		first.On(failing(driver.ErrBadConn, 1, fakedb.Reset))
+		connector.Connector = second
+		must(db.Exec("UPDATE t", 1))
+		assert.Equal(t, "checked", second.Calls(fakedb.Exec)[0].Args[0].Value)
+		assert.Equal(t, 1, second.Count(fakedb.Connect))
 	})
 }
 

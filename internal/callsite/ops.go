@@ -9,6 +9,7 @@ type Op uint16
 // The operations that a driver needs to tell apart.
 const (
 	Taking    Op = 1 << iota // getting a connection for a caller, and not in the background
+	Retrying                 // making one of the tries that follow each other on driver.ErrBadConn
 	LastTry                  // about to pass driver.ErrBadConn on to the application
 	Returning                // putting a connection back
 	Conn                     // making or using a sql.Conn
@@ -28,6 +29,7 @@ const (
 const retryFunc = "(*DB).retry"
 
 var ops = map[string]Op{
+	retryFunc:              Retrying,
 	"(*DB).conn":           Taking,
 	"(*DB).putConn":        Returning,
 	"(*DB).Conn":           Conn,
@@ -53,3 +55,7 @@ func opOf(name string) Op {
 
 // Has reports whether o includes any of others.
 func (o Op) Has(others Op) bool { return o&others != 0 }
+
+// Ownerless reports whether a wrapper is setting a connection up, with no caller of
+// database/sql in the stack.
+func (o Op) Ownerless() bool { return o&(SettingUp|Taking) == SettingUp }

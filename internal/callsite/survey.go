@@ -51,15 +51,15 @@ func runSurvey() (lastTry int, ok bool) {
 	cancel()
 	<-s.rolledBack
 
-	const connect = Taking | SettingUp
+	const take, connect = Retrying | Taking, Retrying | Taking | SettingUp
 	want := []Op{
 		connect, connect, connect | LastTry, // Ping
-		connect | Direct, Direct, Direct | Returning, // Exec
-		Taking, 0, Returning, // Prepare
-		Taking | Conn,
-		connect | Reprepare, Reprepare, Returning, // Stmt.Exec
+		connect | Direct, Retrying | Direct, Retrying | Direct | Returning, // Exec
+		take, Retrying, Retrying | Returning, // Prepare
+		take | Conn,
+		connect | Reprepare, Retrying | Reprepare, Retrying | Returning, // Stmt.Exec
 		Conn | Direct,
-		Taking | Begin, TxPrepare, Abandon,
+		take | Begin, TxPrepare, Abandon,
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

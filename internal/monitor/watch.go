@@ -138,7 +138,8 @@ func (m *Monitor) overdue(v *session.View, now time.Duration) (grace time.Durati
 // CanLeak reports whether the session is surely out, and has not been reported.
 func (m *Monitor) CanLeak(v *session.View) bool {
 	return (v.Borrowed || v.InTx) && v.Leak == nil && v.Threshold != never &&
-		(v.Activity.HasOpen() || m.ReturnsVisible.Load() || v.Stack.Doing.Has(callsite.Conn) && !m.ReturnsHidden.Load())
+		(v.Activity.HasOpen() || m.ReturnsVisible.Load() && !v.Stack.Doing.Ownerless() ||
+			v.Stack.Doing.Has(callsite.Conn) && !m.ReturnsHidden.Load())
 }
 
 // watchHold starts the report of a leak, or else says when one could be due.

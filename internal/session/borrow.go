@@ -198,8 +198,7 @@ func (s *Session) failReset(ctx context.Context, why Reason) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.doom(why)
-	s.state.change(giveBack)
-	s.borrow = borrow{}
+	s.takeBack()
 	return driver.ErrBadConn
 }
 
@@ -207,11 +206,18 @@ type withoutValues struct{ context.Context }
 
 func (withoutValues) Value(any) any { return nil }
 
-// Adopt makes stack the one that took the session.
-func (s *Session) Adopt(stack *callsite.Stack) {
+// Disown ends a borrow that only set the session up. Unlike Return it counts as no use,
+// so nothing resets what was set.
+func (s *Session) Disown() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.borrow.Stack = stack
+	s.takeBack()
+}
+
+// takeBack needs s.mu.
+func (s *Session) takeBack() {
+	s.borrow = borrow{}
+	s.state.change(giveBack)
 }
 
 // NoteUnwrapped says that the borrower has been given the driver's connection.
