@@ -75,10 +75,7 @@ func (t *Table) Capture() (s *Stack, goroutine uintptr) {
 	}
 	a, b, astray, goroutine := walk(maxWalk)
 	if astray == 0 { // or else the chain leads off the stack, as into C
-		if s, _ = t.index.Load().find(key{a, b}); s == nil {
-			s = t.add(key{a, b})
-		}
-		if !s.skipsFrames {
+		if s = t.lookUp(key{a, b}); !s.skipsFrames {
 			return s, goroutine
 		}
 	}

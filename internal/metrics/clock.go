@@ -23,7 +23,7 @@ func NewClock() *Clock { return &Clock{start: time.Now()} }
 // part of, it returns the last mark.
 func (c *Clock) Now() (now time.Duration) {
 	if now = time.Since(c.start); now < 0 {
-		return time.Duration(c.mark.Load())
+		return time.Duration(c.mark.Load()) // with LastMark, Now is too large to inline
 	}
 	return now
 }

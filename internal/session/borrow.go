@@ -254,8 +254,7 @@ func (s *Session) Return(now time.Duration) (fit bool) {
 	s.retire(now)
 	s.times.Holds.Add(now - b.Since)
 	leak, since := b.Leak, b.Since
-	s.borrow = borrow{}
-	s.state.change(giveBack)
+	s.takeBack()
 	fit = s.state.life == open
 	s.mu.Unlock()
 
