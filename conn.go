@@ -151,14 +151,13 @@ func (c *conn) ResetSession(ctx context.Context) error {
 	var r session.Request
 	c.request(ctx, &r)
 	r.Reset = true
-	doing, limited := r.Hold.Stack.Doing, c.pool.limit.Load() != nil
+	doing := r.Hold.Stack.Doing
 	if doing.Has(callsite.Conn) {
-		return c.borrowForConn(&r, limited)
+		return c.borrowForConn(&r)
 	}
-	// A refusal on the last try would reach the application, and under Limit the
-	// next try would start the acquire timeout anew.
-	replace := limited || doing.Has(callsite.LastTry)
-	err := c.borrow(&r, replace)
+	// Queueing is for Connect. Here database/sql holds the handle's lock, which a borrower
+	// needs to close a sql.Stmt. But a refusal on the last try would reach the application.
+	err := c.borrow(&r, doing.Has(callsite.LastTry))
 	c.refusal = err
 	if err != nil && errors.Is(err, driver.ErrBadConn) {
 		return driver.ErrBadConn // safe to retry: nothing of the caller's was sent
@@ -169,11 +168,11 @@ func (c *conn) ResetSession(ctx context.Context) error {
 
 // borrowForConn is ResetSession for db.Conn, which no call follows that could
 // carry an error.
-func (c *conn) borrowForConn(r *session.Request, limited bool) error {
+func (c *conn) borrowForConn(r *session.Request) error {
 	if c.borrowScope.probing {
 		return nil
 	}
-	if limited {
+	if c.pool.limit.Load() != nil {
 		// Any waiting is left to Connect, which can fail.
 		if c.s != nil {
 			if check, err := c.s.Borrow(r); check == nil && err == nil {

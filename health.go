@@ -48,6 +48,7 @@ func (c *conn) borrow(r *session.Request, replace bool) error {
 					return err
 				}
 				r.After, r.Hold.Since = check, c.pool.clock.Now()
+				replace = replace || c.pool.acquireTimeout() > 0 // which another try would start anew
 				continue
 			}
 		}

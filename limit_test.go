@@ -78,6 +78,15 @@ func TestLimit(t *testing.T) {
 		assert.Equal(t, "false", attrs["waiters_hold_pool"])
 	})
 
+	bubble(t, "a check that fails counts toward the acquire timeout", func(t *testing.T) {
+		r, db := limitToOne(t)
+		r.ok(t.Context())
+		pass(time.Second)
+		r.fake.On(both(slow(acquireTimeout/3, fakedb.Ping), both(failing(driver.ErrBadConn, 1, fakedb.Ping), slow(time.Second, fakedb.Connect))))
+		assert.Equal(t, acquireTimeout, timed(func() { assert.ErrorIs(t, errOf(db.Exec("UPDATE t")), sqlkeep.ErrAcquireTimeout) }))
+		assert.Equal(t, 1, r.fake.Count(fakedb.Ping))
+	})
+
 	bubble(t, "waiters are served in the order of their arrival", func(t *testing.T) {
 		r, db := limit(t, sqlkeep.Limits{MaxConns: 1})
 		r.fake.On(slow(10*time.Millisecond, fakedb.Exec))
@@ -358,4 +367,29 @@ func TestLimitRefusesWhatItCannotHonour(t *testing.T) {
 	defer hidden.Close()
 	assert.ErrorContains(t, errOf(sqlkeep.Limit(hidden, sqlkeep.Limits{})), "hides IsValid")
 	assert.NoError(t, errOf(hidden.Exec("UPDATE t")))
+}
+
+// database/sql holds a handle's lock during ResetSession, and a Stmt's Close needs it.
+func TestAWaiterDoesNotKeepABorrowerFromClosingAStmt(t *testing.T) {
+	r, db := limit(t, sqlkeep.Limits{MaxConns: 2})
+	first, second := must(db.Conn(t.Context())), must(db.Conn(t.Context()))
+	require.NoError(t, first.Close())
+	st := must(db.Prepare("UPDATE t"))
+	require.NoError(t, second.Close())
+	r.fake.On(func(_ context.Context, c fakedb.Call) error {
+		if c.Op == fakedb.Reset && c.Conn == 2 {
+			return driver.ErrBadConn
+		}
+		return nil
+	})
+	tx := must(db.Begin()) // takes the session of the handle that has st
+	db.SetMaxOpenConns(1)
+
+	var waiter sync.WaitGroup
+	waiter.Go(func() { assert.NoError(t, errOf(db.Exec("UPDATE t"))) })
+	require.Eventually(t, func() bool { return r.stats().Waiting == 1 }, 5*time.Second, time.Millisecond)
+	require.NoError(t, st.Close())
+	require.NoError(t, tx.Commit())
+	waiter.Wait()
+	assert.Equal(t, 2, r.fake.Count(fakedb.Connect))
 }
