@@ -3,6 +3,8 @@ package sqlkeep_test
 import (
 	"context"
 	"database/sql"
+	"flag"
+	"math/rand/v2"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -148,24 +150,59 @@ func limitedAndBare(t *testing.T, conns int, count func(*testing.T, *fakedb.DB, 
 	return limited, bare
 }
 
-func TestOverloadWithAFewLongStatementsFailsAboutAsManyAsBare(t *testing.T) {
-	limited, bare := limitedAndBare(t, 12, func(t *testing.T, fake *fakedb.DB, db *sql.DB) int32 {
-		fake.On(both(slow(10*time.Millisecond, fakedb.Ping), slow(800*time.Millisecond, fakedb.Exec)))
-		var failed atomic.Int32
-		var callers sync.WaitGroup
-		for i := range 8000 {
-			ctx := within(t, time.Second)
-			callers.Go(func() {
-				if i%10 == 0 && errOf(db.ExecContext(ctx, "UPDATE t")) != nil || i%10 != 0 && db.PingContext(ctx) != nil {
-					failed.Add(1)
-				}
-			})
-			time.Sleep(6200 * time.Microsecond) // a fifth more than the pool can do
+// A traffic is calls with a deadline of one second, on a pool of 10.
+type traffic struct {
+	long   time.Duration // what one call in oneIn needs; the others need 10 ms
+	oneIn  int
+	load   float64 // as a multiple of what the pool can do
+	uneven bool
+}
+
+func (tr traffic) failures(t *testing.T, fake *fakedb.DB, db *sql.DB) int32 {
+	const short = 10 * time.Millisecond
+	fake.On(both(slow(short, fakedb.Ping), slow(tr.long, fakedb.Exec)))
+	meanGap := float64(short+(tr.long-short)/time.Duration(tr.oneIn)) / 10 / tr.load
+	random := rand.New(rand.NewPCG(1, 2))
+	var failed atomic.Int32
+	var callers sync.WaitGroup
+	for i := range 6000 {
+		ctx := within(t, time.Second)
+		callers.Go(func() {
+			if i%tr.oneIn == 0 && errOf(db.ExecContext(ctx, "UPDATE t")) != nil || i%tr.oneIn != 0 && db.PingContext(ctx) != nil {
+				failed.Add(1)
+			}
+		})
+		gap := meanGap
+		if tr.uneven {
+			gap *= random.ExpFloat64()
 		}
-		callers.Wait()
-		return failed.Load()
-	})
-	assert.Less(t, limited, bare*8/5) // with the newest first, over twice as many would fail
+		time.Sleep(time.Duration(gap))
+	}
+	callers.Wait()
+	return failed.Load()
+}
+
+var sweep = flag.Bool("sweep", false, "compare Limit with the bare pool under 160 kinds of traffic")
+
+func TestOverloadFailsAboutAsManyAsBare(t *testing.T) {
+	all := []traffic{
+		{800 * time.Millisecond, 10, 1.2, false}, // with the newest first, over twice as many would fail
+		{900 * time.Millisecond, 1, 1.02, false}, // in strict order all would, each after a short wait
+	}
+	if *sweep {
+		all = nil
+		for _, mix := range [][2]int{{50, 1}, {200, 1}, {500, 1}, {700, 1}, {900, 1}, {950, 1}, {980, 1}, {200, 2}, {500, 4}, {800, 10}} {
+			for _, load := range []float64{0.95, 1.005, 1.02, 1.05, 1.1, 1.2, 1.5, 2} {
+				long := time.Duration(mix[0]) * time.Millisecond
+				all = append(all, traffic{long, mix[1], load, false}, traffic{long, mix[1], load, true})
+			}
+		}
+	}
+	for _, tr := range all {
+		limited, bare := limitedAndBare(t, 10, tr.failures)
+		t.Logf("%+v: %d failures, and %d bare", tr, limited, bare)
+		assert.LessOrEqual(t, limited, bare*8/5, "%+v", tr)
+	}
 }
 
 func TestShortStatementsDoNotHideABacklogThatCutsLongOnes(t *testing.T) {

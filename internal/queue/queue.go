@@ -22,7 +22,7 @@ const spareFor = time.Minute
 
 // longWait is the part of a caller's time, one in so many, from which its wait may be
 // what makes it miss its deadline.
-const longWait = 8
+const longWait = 32
 
 // Config is how a Queue reaches its pool. S is a session.
 type Config[S comparable] struct {
