@@ -160,10 +160,18 @@ func (c *conn) ResetSession(ctx context.Context) error {
 	err := c.borrow(&r, doing.Has(callsite.LastTry))
 	c.refusal = err
 	if err != nil && errors.Is(err, driver.ErrBadConn) {
-		return driver.ErrBadConn // safe to retry: nothing of the caller's was sent
+		return c.tryAgain(&r)
 	}
 	// A caller that gives up says nothing about the session. Its call gets the error.
 	return nil
+}
+
+// tryAgain refuses the handle. That is safe, since nothing of the caller's was sent.
+func (c *conn) tryAgain(r *session.Request) error {
+	if p := c.pool; p.limit.Load() != nil {
+		p.retries.expect(r, p.clock.Now())
+	}
+	return driver.ErrBadConn
 }
 
 // borrowForConn is ResetSession for db.Conn, which no call follows that could
@@ -181,7 +189,7 @@ func (c *conn) borrowForConn(r *session.Request) error {
 			}
 			c.passOn()
 		}
-		c.refusal = driver.ErrBadConn
+		c.refusal = c.tryAgain(r)
 		return c.refusal
 	}
 	switch err := c.borrow(r, r.Hold.Stack.Doing.Has(callsite.LastTry)); {

@@ -25,6 +25,9 @@ func (c *conn) request(ctx context.Context, r *session.Request) {
 	h := &r.Hold
 	c.borrowScope, r.Ctx, r.Handle, r.Asked = sc, ctx, &c.handle, now
 	h.Since, h.Stack, h.Last, h.Goroutine, h.Tags, h.Threshold = now, stack, last, goroutine, tags, threshold
+	if p.retries.pending.Load() {
+		p.retries.resume(r)
+	}
 }
 
 // borrow validates the handle's session, and starts the loan. In place of an unfit
@@ -48,7 +51,6 @@ func (c *conn) borrow(r *session.Request, replace bool) error {
 					return err
 				}
 				r.After, r.Hold.Since = check, c.pool.clock.Now()
-				replace = replace || c.pool.acquireTimeout() > 0 // which another try would start anew
 				continue
 			}
 		}
@@ -82,9 +84,11 @@ func (c *conn) begin(r *session.Request) {
 
 // take waits in the queue for a session.
 func (c *conn) take(r *session.Request) error {
-	p := c.pool
+	p, doing := c.pool, r.Hold.Stack.Doing
 	s, own, err := p.queue.Take(r.Ctx, queue.Request{
 		Asked: p.clock.Time(r.Asked), Timeout: p.acquireTimeout(), Goroutine: r.Hold.Goroutine,
+		// database/sql counts on a new connection for a statement's last try.
+		Fresh: doing.Has(callsite.LastTry) && !doing.Has(callsite.Conn),
 	})
 	if err == nil {
 		c.attach(r, s, own)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -78,13 +79,42 @@ func TestLimit(t *testing.T) {
 		assert.Equal(t, "false", attrs["waiters_hold_pool"])
 	})
 
-	bubble(t, "a check that fails counts toward the acquire timeout", func(t *testing.T) {
-		r, db := limitToOne(t)
-		r.ok(t.Context())
+	for _, op := range []fakedb.Op{fakedb.Ping, fakedb.Reset} {
+		bubble(t, "the acquire timeout counts each failing "+string(op), func(t *testing.T) {
+			r, db := limit(t, sqlkeep.Limits{MaxConns: 2, AcquireTimeout: acquireTimeout})
+			r.warm(2)
+			pass(time.Second)
+			r.fake.On(both(slow(acquireTimeout/3, op), both(failing(driver.ErrBadConn, 2, op), slow(time.Second, fakedb.Connect))))
+			assert.Equal(t, acquireTimeout, timed(func() { assert.ErrorIs(t, errOf(db.Exec("UPDATE t")), sqlkeep.ErrAcquireTimeout) }))
+			assert.Equal(t, 2, r.fake.Count(op))
+		})
+	}
+
+	bubble(t, "a caller whose ping fails keeps its place", func(t *testing.T) {
+		r, db := limit(t, sqlkeep.Limits{MaxConns: 1, AcquireTimeout: sqlkeep.Off})
+		r.warm(1)
 		pass(time.Second)
-		r.fake.On(both(slow(acquireTimeout/3, fakedb.Ping), both(failing(driver.ErrBadConn, 1, fakedb.Ping), slow(time.Second, fakedb.Connect))))
-		assert.Equal(t, acquireTimeout, timed(func() { assert.ErrorIs(t, errOf(db.Exec("UPDATE t")), sqlkeep.ErrAcquireTimeout) }))
-		assert.Equal(t, 1, r.fake.Count(fakedb.Ping))
+		r.fake.On(both(slow(30*time.Millisecond, fakedb.Ping, fakedb.Connect, fakedb.Exec), failing(driver.ErrBadConn, 1, fakedb.Ping)))
+		for i := range 10 {
+			go func() { assert.NoError(t, errOf(db.Exec("UPDATE t", i))) }()
+			pass(time.Millisecond)
+		}
+		pass(time.Second)
+		place := slices.IndexFunc(r.fake.Calls(fakedb.Exec), func(c fakedb.Call) bool { return c.Args[0].Value == int64(0) })
+		assert.Contains(t, []int{0, 1}, place, "the next may have begun to connect")
+	})
+
+	bubble(t, "the last try gets a new connection, as it does bare", func(t *testing.T) {
+		r, db := limit(t, sqlkeep.Limits{MaxConns: 6})
+		r.warm(6)
+		r.fake.On(both(slow(10*time.Millisecond, fakedb.Connect, fakedb.Query), failing(driver.ErrBadConn, 6, fakedb.Exec)))
+		go func() {
+			pass(time.Millisecond) // so that sessions are wanted and returned during that connect
+			together(10, func() { assert.NoError(t, db.QueryRow("SELECT n").Scan(new(int))) })
+		}()
+		r.ok(t.Context())
+		assert.Equal(t, 3, r.fake.Count(fakedb.Exec))
+		pass(time.Second)
 	})
 
 	bubble(t, "waiters are served in the order of their arrival", func(t *testing.T) {
@@ -369,27 +399,58 @@ func TestLimitRefusesWhatItCannotHonour(t *testing.T) {
 	assert.NoError(t, errOf(hidden.Exec("UPDATE t")))
 }
 
-// database/sql holds a handle's lock during ResetSession, and a Stmt's Close needs it.
+// database/sql holds a handle's lock during ResetSession, and a Stmt's Close needs it. A
+// wait for a lock would stop a bubble's clock.
 func TestAWaiterDoesNotKeepABorrowerFromClosingAStmt(t *testing.T) {
-	r, db := limit(t, sqlkeep.Limits{MaxConns: 2})
-	first, second := must(db.Conn(t.Context())), must(db.Conn(t.Context()))
-	require.NoError(t, first.Close())
-	st := must(db.Prepare("UPDATE t"))
-	require.NoError(t, second.Close())
-	r.fake.On(func(_ context.Context, c fakedb.Call) error {
-		if c.Op == fakedb.Reset && c.Conn == 2 {
-			return driver.ErrBadConn
-		}
-		return nil
-	})
-	tx := must(db.Begin()) // takes the session of the handle that has st
-	db.SetMaxOpenConns(1)
+	waiting := func(r *rig) {
+		require.Eventually(r.t, func() bool { return r.stats().Waiting == 1 }, 5*time.Second, time.Millisecond)
+	}
 
-	var waiter sync.WaitGroup
-	waiter.Go(func() { assert.NoError(t, errOf(db.Exec("UPDATE t"))) })
-	require.Eventually(t, func() bool { return r.stats().Waiting == 1 }, 5*time.Second, time.Millisecond)
-	require.NoError(t, st.Close())
-	require.NoError(t, tx.Commit())
-	waiter.Wait()
-	assert.Equal(t, 2, r.fake.Count(fakedb.Connect))
+	t.Run("its handle has lost its session", func(t *testing.T) {
+		r, db := limit(t, sqlkeep.Limits{MaxConns: 2})
+		first, second := must(db.Conn(t.Context())), must(db.Conn(t.Context()))
+		require.NoError(t, first.Close())
+		st := must(db.Prepare("UPDATE t"))
+		require.NoError(t, second.Close())
+		r.fake.On(func(_ context.Context, c fakedb.Call) error {
+			if c.Op == fakedb.Reset && c.Conn == 2 {
+				return driver.ErrBadConn
+			}
+			return nil
+		})
+		tx := must(db.Begin())
+		db.SetMaxOpenConns(1)
+		var waiter sync.WaitGroup
+		waiter.Go(func() { assert.NoError(t, errOf(db.Exec("UPDATE t"))) })
+		waiting(r)
+		require.NoError(t, st.Close())
+		require.NoError(t, tx.Commit())
+		waiter.Wait()
+	})
+
+	t.Run("its session has failed a ping", func(t *testing.T) {
+		r := open(t, sqlkeep.Config{ValidateAfter: time.Nanosecond})
+		db := must(sqlkeep.Limit(r.DB, sqlkeep.Limits{MaxConns: 1}))
+		st := must(db.Prepare("UPDATE t"))
+		pinged, queued := make(chan struct{}), make(chan struct{})
+		r.fake.On(func(_ context.Context, c fakedb.Call) error {
+			if c.Op != fakedb.Ping || c.Conn > 1 {
+				return nil
+			}
+			close(pinged)
+			<-queued
+			return driver.ErrBadConn
+		})
+		var callers sync.WaitGroup
+		callers.Go(func() { assert.NoError(t, errOf(db.Exec("UPDATE t"))) })
+		<-pinged
+		callers.Go(func() {
+			tx := must(db.Begin())
+			assert.NoError(t, st.Close())
+			assert.NoError(t, tx.Commit())
+		})
+		waiting(r)
+		close(queued)
+		callers.Wait()
+	})
 }

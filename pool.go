@@ -39,6 +39,7 @@ type pool struct {
 	queue   *queue.Queue[*session.Session]
 	prober  *probe.Prober
 	limit   atomic.Pointer[limit]
+	retries retries
 
 	connectFailures, queryTimeouts, acquireTimeouts, leaks atomic.Uint64
 }

@@ -135,10 +135,14 @@ func (m *model) claimIdle(only *fakeSession, to place) (*fakeSession, bool) {
 }
 
 func (m *model) take(ctx context.Context, timeout time.Duration) (*fakeSession, error) {
-	if s, ok := m.claimIdle(nil, borrowed); ok {
-		return s, nil
+	limit, _ := m.q.Size()
+	fresh := limit > 0 && m.intN(8) == 0
+	if !fresh {
+		if s, ok := m.claimIdle(nil, borrowed); ok {
+			return s, nil
+		}
 	}
-	s, _, err := m.q.Take(ctx, Request{Asked: time.Now(), Timeout: timeout})
+	s, _, err := m.q.Take(ctx, Request{Asked: time.Now(), Timeout: timeout, Fresh: fresh})
 	if err == nil {
 		m.move(s, inQueue, borrowed)
 	}
@@ -204,7 +208,7 @@ func (m *model) checkBooks() {
 		m.limit = q.max
 	}
 	require.LessOrEqual(m.t, len(q.members)+len(q.dials), max(m.limit, q.max)+1)
-	if q.waiters.Len() > 0 {
+	if q.takers() > 0 {
 		require.Zero(m.t, m.count(inQueue, idle), "a session lies idle while a caller waits")
 	}
 }

@@ -3,6 +3,7 @@
 package queue
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
@@ -99,6 +100,8 @@ type Request struct {
 	Asked time.Time
 	// Timeout, unless 0, ends the wait that long after Asked.
 	Timeout time.Duration
+	// Fresh asks for a new session rather than an idle one, if a limit has room for it.
+	Fresh bool
 	// Goroutine is only passed on, to Config.Exhausted.
 	Goroutine uintptr
 }
@@ -179,6 +182,10 @@ func (q *Queue[S]) enter(w *waiter[S]) (queued bool) {
 		w.place = q.waiters.InsertAfter(w, ahead)
 	}
 	w.lot, q.lots = len(q.lots), append(q.lots, w)
+	if w.Fresh && q.max > 0 && q.hasRoom() && q.outage == nil && !q.closed && q.firstWithoutDial() == w {
+		q.start(w, false, time.Now())
+		w.insistsOn = w.dial
+	}
 	q.advance()
 	return w.place != nil && w.dial == nil
 }
@@ -301,8 +308,12 @@ func (q *Queue[S]) place(s S) {
 
 // serve gives s to a waiter, and reports whether there was one.
 func (q *Queue[S]) serve(s S) bool {
-	for q.waiters.Len() > 0 {
-		if w := q.nextServed(); !q.failIfTooLate(w, w.dial) {
+	for q.takers() > 0 {
+		w := q.nextServed()
+		for w.insists() {
+			w = waiterAt[S](cmp.Or(w.place.Next(), q.waiters.Front()))
+		}
+		if !q.failIfTooLate(w, w.dial) {
 			if q.outage != nil {
 				q.outage.progress = time.Now()
 			}
@@ -311,6 +322,17 @@ func (q *Queue[S]) serve(s S) bool {
 		}
 	}
 	return false
+}
+
+// takers counts the waiters that any session would do for.
+func (q *Queue[S]) takers() int {
+	n := q.waiters.Len()
+	for _, d := range q.dials {
+		if d.owner != nil && d.owner.insists() {
+			n--
+		}
+	}
+	return n
 }
 
 // overloaded reports whether the oldest waiter has had a long wait, and has seen another
@@ -435,7 +457,7 @@ func (q *Queue[S]) Close() {
 // advance brings the queue to rest: no waiter could be served, and no dial could
 // be started, that is not. It sets the timer for when that may change.
 func (q *Queue[S]) advance() {
-	for len(q.spares) > 0 && (q.waiters.Len() > 0 || q.surplus()) {
+	for len(q.spares) > 0 && (q.takers() > 0 || q.surplus()) {
 		q.place(q.popSpare())
 	}
 	if q.max > 0 {
@@ -474,7 +496,7 @@ func (q *Queue[S]) advance() {
 // wantsReturns is false for a caller that dials as it would on the bare driver.
 func (q *Queue[S]) wantsReturns() bool {
 	if q.max > 0 || q.outage != nil {
-		return q.waiters.Len() > 0 || q.surplus()
+		return q.takers() > 0 || q.surplus()
 	}
 	return q.waiters.Len() > q.ownedDials
 }

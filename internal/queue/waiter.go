@@ -9,12 +9,13 @@ import (
 // A waiter is a caller in Take.
 type waiter[S comparable] struct {
 	Request
-	ctx      context.Context
-	deadline time.Time
-	values   *callerValues // once it has had a dial
-	place    *list.Element // nil once the result is on its way
-	lot      int           // its index in Queue.lots
-	dial     *dial[S]      // that is under way for it, or nil
+	ctx       context.Context
+	deadline  time.Time
+	values    *callerValues // once it has had a dial
+	place     *list.Element // nil once the result is on its way
+	lot       int           // its index in Queue.lots
+	dial      *dial[S]      // that is under way for it, or nil
+	insistsOn *dial[S]      // while that is its dial, it takes no other session
 
 	// These serve one caller after another.
 	done  chan result[S]
@@ -22,6 +23,8 @@ type waiter[S comparable] struct {
 }
 
 func waiterAt[S comparable](e *list.Element) *waiter[S] { return e.Value.(*waiter[S]) }
+
+func (w *waiter[S]) insists() bool { return w.dial != nil && w.dial == w.insistsOn }
 
 // hasUsed reports whether w has waited for one part in n of the time to its deadline.
 func (w *waiter[S]) hasUsed(n time.Duration) bool {
@@ -66,7 +69,7 @@ func (q *Queue[S]) release(w *waiter[S]) {
 	if w.timer != nil && !w.timer.Stop() {
 		w.timer = nil
 	}
-	if w.ctx, w.values = nil, nil; !w.inBubble() {
+	if w.ctx, w.values, w.insistsOn = nil, nil, nil; !w.inBubble() {
 		q.idleWaiters.Put(w)
 	}
 }

@@ -1,0 +1,49 @@
+package sqlkeep
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sqlkeep/sqlkeep/internal/session"
+)
+
+// retries holds the callers that ResetSession has refused, until database/sql's next try
+// brings them back. So they keep their place in the queue, and their acquire timeout.
+type retries struct {
+	pending atomic.Bool
+	mu      sync.Mutex
+	list    []retry
+}
+
+// A retry is known by its goroutine, since a wrapper above may give each try a context of
+// its own. Where goroutines have no numbers, two callers at once may swap their places.
+type retry struct {
+	goroutine        uintptr
+	asked, refusedAt time.Duration
+}
+
+func (rs *retries) expect(r *session.Request, now time.Duration) {
+	if r.Ctx.Err() != nil { // database/sql will not try again
+		return
+	}
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	rs.list = append(rs.list, retry{r.Hold.Goroutine, r.Asked, now})
+	rs.pending.Store(true)
+}
+
+// resume gives r the time of its caller's first try, if it has had one. It forgets
+// those that have not come back, since their context ended just then.
+func (rs *retries) resume(r *session.Request) {
+	const patience = time.Second
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	rs.list = slices.DeleteFunc(rs.list, func(old retry) bool { return r.Asked > old.refusedAt+patience })
+	if i := slices.IndexFunc(rs.list, func(old retry) bool { return old.goroutine == r.Hold.Goroutine }); i >= 0 {
+		r.Asked = rs.list[i].asked
+		rs.list = slices.Delete(rs.list, i, i+1)
+	}
+	rs.pending.Store(len(rs.list) > 0)
+}
