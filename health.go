@@ -31,7 +31,7 @@ func (c *conn) request(ctx context.Context, r *session.Request) {
 }
 
 // borrow validates the handle's session, and starts the loan. In place of an unfit
-// one it takes a spare, or with replace set waits for any other; failing that, the
+// one it takes an idle one, or with replace set waits for any other; failing that, the
 // error is driver.ErrBadConn.
 //
 // If the caller runs out of time during a check, the check goes on and the handle
@@ -61,7 +61,7 @@ func (c *conn) borrow(r *session.Request, replace bool) error {
 			if err := c.take(r); err != nil {
 				return err
 			}
-		} else if s, ok := c.pool.queue.TakeSpare(); ok {
+		} else if s, ok := c.pool.queue.TakeIdle(); ok {
 			c.attach(r, s, false)
 		} else {
 			return driver.ErrBadConn
@@ -87,8 +87,8 @@ func (c *conn) take(r *session.Request) error {
 	p, doing := c.pool, r.Hold.Stack.Doing
 	s, own, err := p.queue.Take(r.Ctx, queue.Request{
 		Asked: p.clock.Time(r.Asked), Timeout: p.acquireTimeout(), Goroutine: r.Hold.Goroutine,
-		// database/sql counts on a new connection for a statement's last try.
-		Fresh: doing.Has(callsite.LastTry) && !doing.Has(callsite.Conn),
+		// database/sql counts on a new connection for the last try of a statement that has failed.
+		Fresh: doing.Has(callsite.LastTry) && !doing.Has(callsite.Conn) && !r.Refused,
 	})
 	if err == nil {
 		c.attach(r, s, own)

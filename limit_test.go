@@ -104,6 +104,27 @@ func TestLimit(t *testing.T) {
 		assert.Contains(t, []int{0, 1}, place, "the next may have begun to connect")
 	})
 
+	for name, warm := range map[string]int{"idle": 4, "returned": 1} {
+		bubble(t, "handles that have lost their sessions cost no wait for a login, if one is "+name, func(t *testing.T) {
+			r := open(t, sqlkeep.Config{MaxLifetime: time.Minute})
+			db := must(sqlkeep.Limit(r.DB, sqlkeep.Limits{}))
+			old := []*sql.Conn{must(db.Conn(t.Context())), must(db.Conn(t.Context()))}
+			pass(40 * time.Second)
+			var young []*sql.Conn
+			for range warm {
+				young = append(young, must(db.Conn(t.Context())))
+			}
+			for _, c := range slices.Concat(young[1:], old) {
+				require.NoError(t, c.Close())
+			}
+			pass(30 * time.Second)
+			r.fake.On(slow(time.Second, fakedb.Connect))
+			time.AfterFunc(10*time.Millisecond, func() { assert.NoError(t, young[0].Close()) })
+			assert.LessOrEqual(t, timed(func() { r.ok(t.Context()) }), 10*time.Millisecond)
+			pass(time.Minute)
+		})
+	}
+
 	bubble(t, "the last try gets a new connection, as it does bare", func(t *testing.T) {
 		r, db := limit(t, sqlkeep.Limits{MaxConns: 6})
 		r.warm(6)

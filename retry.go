@@ -20,8 +20,8 @@ type retries struct {
 // A retry is known by its goroutine, since a wrapper above may give each try a context of
 // its own. Where goroutines have no numbers, two callers at once may swap their places.
 type retry struct {
-	goroutine        uintptr
-	asked, refusedAt time.Duration
+	goroutine         uintptr
+	waited, refusedAt time.Duration
 }
 
 func (rs *retries) expect(r *session.Request, now time.Duration) {
@@ -30,19 +30,19 @@ func (rs *retries) expect(r *session.Request, now time.Duration) {
 	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	rs.list = append(rs.list, retry{r.Hold.Goroutine, r.Asked, now})
+	rs.list = append(rs.list, retry{r.Hold.Goroutine, now - r.Asked, now})
 	rs.pending.Store(true)
 }
 
-// resume gives r the time of its caller's first try, if it has had one. It forgets
-// those that have not come back, since their context ended just then.
+// resume counts the time that r's caller has waited in earlier tries. One whose context
+// ends between two tries does not come back, and is forgotten after a second.
 func (rs *retries) resume(r *session.Request) {
 	const patience = time.Second
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.list = slices.DeleteFunc(rs.list, func(old retry) bool { return r.Asked > old.refusedAt+patience })
 	if i := slices.IndexFunc(rs.list, func(old retry) bool { return old.goroutine == r.Hold.Goroutine }); i >= 0 {
-		r.Asked = rs.list[i].asked
+		r.Asked, r.Refused = r.Asked-rs.list[i].waited, true
 		rs.list = slices.Delete(rs.list, i, i+1)
 	}
 	rs.pending.Store(len(rs.list) > 0)

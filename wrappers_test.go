@@ -174,3 +174,54 @@ func TestCallerWhoseDeadlineIsHiddenDoesNotWaitOutAnOutage(t *testing.T) {
 		assert.Zero(t, timed(func() { assert.Same(t, errRefused, db.Ping()) }))
 	})
 }
+
+// closeWatcher calls onClose as each of its connections is closed.
+type closeWatcher struct {
+	driver.Connector
+	onClose func()
+}
+
+type resettingConn interface {
+	driver.Conn
+	driver.SessionResetter
+	driver.Validator
+}
+
+type watchedConn struct {
+	resettingConn
+	onClose func()
+}
+
+func (w closeWatcher) Connect(ctx context.Context) (driver.Conn, error) {
+	c, err := w.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return watchedConn{c.(resettingConn), w.onClose}, nil
+}
+
+func (c watchedConn) Close() error {
+	c.onClose()
+	return c.resettingConn.Close()
+}
+
+func TestCallerWhoLeavesBetweenTwoTriesHasTimeForItsNextCall(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		fake := &fakedb.DB{}
+		db := sql.OpenDB(closeWatcher{wrap(t, fake, quiet), func() {
+			if fake.Count(fakedb.Ping) > 0 {
+				cancel()
+			}
+		}})
+		defer db.Close()
+		must(sqlkeep.Limit(db, sqlkeep.Limits{AcquireTimeout: acquireTimeout}))
+		require.NoError(t, errOf(db.Exec("UPDATE t")))
+		pass(time.Second)
+		fake.On(both(slow(acquireTimeout/2, fakedb.Connect), failing(driver.ErrBadConn, 1, fakedb.Ping)))
+		require.ErrorIs(t, errOf(db.ExecContext(ctx, "UPDATE t")), context.Canceled)
+		pass(2 * acquireTimeout)
+		assert.NoError(t, errOf(db.Exec("UPDATE t")))
+	})
+}

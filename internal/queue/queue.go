@@ -223,14 +223,18 @@ func (q *Queue[S]) answer(w *waiter[S], r result[S]) {
 	w.done <- r
 }
 
-// TakeSpare returns a session that nobody has, if there is one.
-func (q *Queue[S]) TakeSpare() (s S, ok bool) {
+// TakeIdle returns a session that Take would give without a wait or a dial, if there is one.
+func (q *Queue[S]) TakeIdle() (s S, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.spares) == 0 {
+	if len(q.spares) > 0 {
+		return q.popSpare(), true
+	}
+	if q.max == 0 || q.wantsReturns() {
 		return s, false
 	}
-	return q.popSpare(), true
+	s, ok = q.cfg.Steal()
+	return s, ok && q.endBorrow(s)
 }
 
 func (q *Queue[S]) popSpare() S {

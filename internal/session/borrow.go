@@ -58,6 +58,8 @@ type Request struct {
 	Own bool
 	// Reset means that database/sql has asked for the driver's ResetSession.
 	Reset bool
+	// Refused means that the caller's previous try found no session to borrow.
+	Refused bool
 	// After is the check that the caller has just waited for, or nil.
 	After *Check
 }
