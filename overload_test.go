@@ -201,7 +201,7 @@ func TestOverloadFailsAboutAsManyAsBare(t *testing.T) {
 	for _, tr := range all {
 		limited, bare := limitedAndBare(t, 10, tr.failures)
 		t.Logf("%+v: %d failures, and %d bare", tr, limited, bare)
-		assert.LessOrEqual(t, limited, bare*8/5, "%+v", tr)
+		assert.Less(t, limited, max(bare*8/5, 1), "%+v", tr) // none may fail where none does bare
 	}
 }
 
