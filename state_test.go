@@ -109,6 +109,41 @@ func TestReadOnlyServer(t *testing.T) {
 	}
 }
 
+func TestSlowWorkBeforeABorrowIsRacedOnEqualTerms(t *testing.T) {
+	const work = 300 * time.Millisecond
+	refused := func(t *testing.T) *rig {
+		r := openLinked(t, sqlkeep.Config{})
+		r.fake.On(failing(fakedb.ErrReadOnly, 1, fakedb.Exec))
+		require.Error(t, errOf(r.Exec("UPDATE t")))
+		return r
+	}
+
+	bubble(t, "a server that is slow to tell its role keeps its session", func(t *testing.T) {
+		r := refused(t)
+		r.fake.On(slow(work, fakedb.Role))
+		assert.Equal(t, work, timed(func() { r.ok(t.Context()) }))
+		pass(time.Second)
+		assert.Zero(t, r.stats().Closed["validation"])
+	})
+
+	bubble(t, "a session that alone does not tell it is replaced", func(t *testing.T) {
+		r := refused(t)
+		script, _ := hung(t, 1, fakedb.Role)
+		r.fake.On(script)
+		assert.Equal(t, 75*time.Millisecond, timed(func() { r.ok(t.Context()) }))
+		assert.EqualValues(t, 1, r.stats().Closed["validation"])
+	})
+
+	bubble(t, "a slow OnReuse costs no session", func(t *testing.T) {
+		r := openLinked(t, sqlkeep.Config{OnReuse: []string{"RESET ALL"}})
+		r.fake.On(slow(work, fakedb.Exec))
+		for range 3 {
+			r.ok(t.Context())
+		}
+		assert.Zero(t, r.stats().Closed["validation"])
+	})
+}
+
 func TestACallerInAHurryDoesNotWaitToLearnTheServersRole(t *testing.T) {
 	fakeclock.Test(t, func(t *testing.T) {
 		const trip = 150 * time.Millisecond

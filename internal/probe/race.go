@@ -117,7 +117,7 @@ func (p *Prober) won(check *session.Check, joins bool) <-chan struct{} {
 func (p *Prober) raceOnce(race context.Context, limit time.Duration, turn *queue.Race, s *session.Session, check *session.Check) {
 	_ = p.queue.Probe(race, limit, turn, func(ctx context.Context, fresh *session.Session) {
 		start := p.env.Clock.Now()
-		if ask(ctx, fresh, fresh.Ping) != nil {
+		if ask(ctx, fresh, func(ctx context.Context) error { return fresh.Rival(ctx, check) }) != nil {
 			_ = fresh.Close(session.Unused)
 			return
 		}

@@ -212,6 +212,15 @@ func (s *Session) identify(ctx context.Context) error {
 	})
 }
 
+// Rival pings a fresh session that races c, after as much work as c gives the server. Its login
+// has run OnReuse already, which leaves the role: MySQL can take long to list its settings.
+func (s *Session) Rival(ctx context.Context, c *Check) error {
+	if c.work.has(askRole) {
+		_, _ = s.Dialect.Role(ctx) // a refusal is an answer too
+	}
+	return s.Ping(ctx)
+}
+
 // Ping validates a session that the caller has to itself.
 func (s *Session) Ping(ctx context.Context) error {
 	switch query := s.env.ValidateQuery; {
