@@ -37,6 +37,7 @@ type call struct {
 	// once means that database/sql must not repeat the call, although the driver
 	// may ask for that.
 	once       bool
+	perRequest bool // query has tags that change with every request
 	routed     bool // through the driver's statement cache
 	buffered   bool // the driver may answer without asking the server
 	unattended bool // no caller waits for it
@@ -100,8 +101,8 @@ func (k *call) init(ctx context.Context, c *conn, sc *scope) {
 
 // locate notes where and when the call is made.
 func (k *call) locate() {
-	k.stack, _ = k.c.pool.sites.Capture()
 	k.start = k.c.pool.clock.Now()
+	k.stack, _ = k.c.pool.sites.Capture()
 }
 
 // refused gives the error for a new statement on a session that we have ended.

@@ -9,8 +9,8 @@ import (
 	"github.com/sqlkeep/sqlkeep/internal/sqltext"
 )
 
-// comment returns a statement that is sent without a prepare, and its arguments.
-func (k *call) comment(plain string, args []driver.NamedValue, exec bool) (string, []driver.NamedValue) {
+// comment makes k.query from a statement that is sent without a prepare.
+func (k *call) comment(plain string) {
 	k.plain, k.query = plain, plain
 	var at sqltext.Spot
 	ready := k.stack.Ready(plain)
@@ -19,43 +19,47 @@ func (k *call) comment(plain string, args []driver.NamedValue, exec bool) (strin
 	} else if spot, ok := k.place(plain); ok {
 		at = spot
 	} else {
-		return plain, args
+		return
 	}
 
 	var c sqltext.Comment
 	k.tag(&c)
 	c.Traceparent = k.traceparent()
-	switch tags := c.Context.Text(); {
-	case c.PerRequest():
-		c.Pad = &k.s.Pad
-		k.query = c.Insert(plain, at)
-		if ready == nil {
-			k.c.pool.sites.Remember(k.stack, &callsite.Ready{Plain: plain, At: at})
-		}
-	case ready != nil && ready.Commented != "" && ready.Context == tags:
+	k.perRequest, k.routed = c.PerRequest(), k.s.Traits.CachesText
+	if !k.perRequest && ready != nil && ready.Commented != "" && ready.Context == c.Context.Text() {
 		k.query = ready.Commented
-	default:
-		k.query = c.Insert(plain, at)
-		k.c.pool.sites.Remember(k.stack, &callsite.Ready{Plain: plain, At: at, Context: tags, Commented: k.query})
+		return
 	}
-	if !k.s.Traits.CachesText {
-		return k.query, args
+	if k.perRequest { // any other text may stay in a driver's cache, and its whole sheet with it
+		c.Pad = &k.s.Pad
 	}
-	return k.route(&c, plain, at, args, exec)
+	k.query = c.Insert(plain, at)
+	if ready == nil || !k.perRequest {
+		k.remember(at)
+	}
 }
 
-// route keeps the comment from costing the driver's statement cache anything.
-func (k *call) route(c *sqltext.Comment, plain string, at sqltext.Spot, args []driver.NamedValue, exec bool) (string, []driver.NamedValue) {
-	k.routed = true
+func (k *call) remember(at sqltext.Spot) {
+	r := callsite.Ready{Plain: k.plain, At: at}
+	if !k.perRequest {
+		r.Context, r.Commented = k.scope.tags.Text(), k.query
+	}
+	k.c.pool.sites.Remember(k.stack, r)
+}
+
+// route keeps the comment from costing the driver's statement cache anything, if need be
+// by leaving out the request's tags, and then all. It returns the arguments to send.
+func (k *call) route(args []driver.NamedValue, exec bool) []driver.NamedValue {
 	for {
-		s := dialect.Statement{Plain: plain, Commented: k.query, Args: args, Exec: exec, PerRequest: c.PerRequest()}
+		s := dialect.Statement{Plain: k.plain, Commented: k.query, Args: args, Exec: exec, PerRequest: k.perRequest}
 		if routed, ok := k.s.Dialect.Route(s); ok {
-			return k.query, routed
+			return routed
 		}
-		k.query = plain
-		if s.PerRequest {
-			c.OmitPerRequest, c.Pad = true, nil
-			k.query = c.Insert(plain, at)
+		if k.query = k.plain; k.perRequest {
+			c := sqltext.Comment{OmitPerRequest: true}
+			k.tag(&c)
+			at, _ := k.place(k.plain)
+			k.query, k.perRequest = c.Insert(k.plain, at), false
 		}
 	}
 }

@@ -211,12 +211,14 @@ func (c *execer) ExecContext(ctx context.Context, query string, args []driver.Na
 	if k.s.Driver.Calls.Execer == nil { // on Limit's probe, whose driver was not known yet
 		return nil, driver.ErrSkip
 	}
-	query, args = k.comment(query, args, true)
+	if k.comment(query); k.routed {
+		args = k.route(args, true)
+	}
 	if err := k.sendDirect(args); err != nil {
 		return nil, err
 	}
 	defer k.s.LeaveOnPanic()
-	res, err := k.s.Driver.Calls.Execer.ExecContext(k.timeout.Apply(k.ctx), query, args)
+	res, err := k.s.Driver.Calls.Execer.ExecContext(k.timeout.Apply(k.ctx), k.query, args)
 	return res, k.ended(k.result(err, 0))
 }
 
@@ -228,12 +230,14 @@ func (c *queryer) QueryContext(ctx context.Context, query string, args []driver.
 	if k.s.Driver.Calls.Queryer == nil {
 		return nil, driver.ErrSkip
 	}
-	query, args = k.comment(query, args, false)
+	if k.comment(query); k.routed {
+		args = k.route(args, false)
+	}
 	if err := k.sendDirect(args); err != nil {
 		return nil, err
 	}
 	defer k.s.LeaveOnPanic()
-	return k.queried(k.s.Driver.Calls.Queryer.QueryContext(k.timeout.Apply(k.ctx), query, args))
+	return k.queried(k.s.Driver.Calls.Queryer.QueryContext(k.timeout.Apply(k.ctx), k.query, args))
 }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {

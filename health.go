@@ -13,8 +13,9 @@ import (
 // request describes the caller's wish for a session.
 func (c *conn) request(ctx context.Context, r *session.Request) {
 	p := c.pool
+	now := p.clock.Now() // first, since the processor would wait for the walk to end
 	stack, goroutine := p.sites.Capture()
-	sc, now := scopeOf(ctx), p.clock.Now()
+	sc := scopeOf(ctx)
 	last, tags, threshold := stack, sc.holderTags(), session.Resolve(sc.leakThreshold, p.leakThreshold)
 	if stack.Doing.Has(callsite.Conn) {
 		last = nil

@@ -16,8 +16,18 @@ func Traceparent(ctx context.Context) string {
 	}
 	traceID, spanID := span.TraceID(), span.SpanID()
 	b := [55]byte{0: '0', 1: '0', 2: '-', 35: '-', 52: '-'}
-	hex.Encode(b[3:], traceID[:])
-	hex.Encode(b[36:], spanID[:])
-	hex.Encode(b[53:], []byte{byte(span.TraceFlags())})
+	for i := range 8 {
+		*(*[2]byte)(b[3+2*i:]), *(*[2]byte)(b[19+2*i:]) = digits[traceID[i]], digits[traceID[8+i]]
+		*(*[2]byte)(b[36+2*i:]) = digits[spanID[i]]
+	}
+	*(*[2]byte)(b[53:]) = digits[span.TraceFlags()]
 	return string(b[:])
 }
+
+// digits has each byte in hex. To encode them anew for each query takes twice as long.
+var digits = func() (pairs [256][2]byte) {
+	for i := range pairs {
+		hex.Encode(pairs[i][:], []byte{byte(i)})
+	}
+	return pairs
+}()

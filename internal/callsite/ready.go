@@ -8,8 +8,13 @@ import (
 	"github.com/sqlkeep/sqlkeep/internal/sqltext"
 )
 
-// longestReady is the longest statement that a stack remembers.
-const longestReady = 2048
+const (
+	// longestReady is the longest statement that a stack remembers.
+	longestReady = 2048
+	// mostReady is how many bytes all stacks remember together. Comments get only the first
+	// half: with more, a text is quicker to write anew than to fetch from memory.
+	mostReady = 8 << 20
+)
 
 // A Ready is the first statement that a stack has sent. Most stacks send no other,
 // and belong to one route.
@@ -17,7 +22,7 @@ type Ready struct {
 	Plain string
 	At    sqltext.Spot
 	// Commented is Plain with the stack's tags and those whose text is Context. It is
-	// empty if any of them changes with every request.
+	// empty if any of them changes with every request, or there was no room.
 	Context, Commented string
 }
 
@@ -30,22 +35,24 @@ func (s *Stack) Ready(plain string) *Ready {
 }
 
 // Remember keeps r if it is short, and the stack's first statement or its first with a
-// lasting comment. Statements get only the first quarter of the table's room, since a
-// stack costs far more to read anew.
-func (t *Table) Remember(s *Stack, r *Ready) {
-	had := s.ready.Load()
+// lasting comment.
+func (t *Table) Remember(s *Stack, r Ready) {
+	had, size := s.ready.Load(), t.readySize.Load()
+	if size > mostReady/2 {
+		r.Context, r.Commented = "", ""
+	}
 	if len(r.Plain) > longestReady || had != nil && (had.Commented != "" || r.Commented == "") {
 		return
 	}
 	known := s.line.ready.Load()
-	if known == nil || *known != *r {
-		if t.size.Load() > maxBytes/4 {
+	if known == nil || *known != r {
+		if size > mostReady {
 			return
 		}
 		last := cmp.Or(known, &Ready{})
 		known = &Ready{t.keep(r.Plain, last.Plain), r.At, t.keep(r.Context, last.Context), t.keep(r.Commented, last.Commented)}
 		s.line.ready.Store(known)
-		t.size.Add(int64(unsafe.Sizeof(*r)))
+		t.readySize.Add(int64(unsafe.Sizeof(r)))
 	}
 	s.ready.CompareAndSwap(had, known)
 }
@@ -56,6 +63,6 @@ func (t *Table) keep(text, kept string) string {
 	if text == kept {
 		return kept
 	}
-	t.size.Add(int64(len(text)))
+	t.readySize.Add(int64(len(text)))
 	return strings.Clone(text)
 }

@@ -43,9 +43,10 @@ type Table struct {
 	index    atomic.Pointer[index]
 	prepares prepares
 
-	size atomic.Int64 // in bytes, roughly
+	readySize atomic.Int64 // of what the stacks remember, in bytes
 
 	mu              sync.Mutex // guards writes to index, and these:
+	size            int        // of the stacks themselves
 	sites           map[Name]*Site
 	lines, handlers map[Name]*label
 }
@@ -121,9 +122,9 @@ func (t *Table) add(k key) *Stack {
 	if known, _ := x.find(k); known != nil {
 		return known
 	}
-	if t.size.Load() > maxBytes {
-		x = newIndex(1)
-		t.size.Store(0)
+	if t.size > maxBytes-mostReady {
+		x, t.size = newIndex(1), 0
+		t.readySize.Store(0)
 		for _, line := range t.lines {
 			line.ready.Store(nil)
 		}
@@ -132,7 +133,7 @@ func (t *Table) add(k key) *Stack {
 	s := x.next()
 	s.key, s.description, s.path, s.site = k, described, path, t.siteOf(name)
 	s.line, s.handler = t.labelsOf(name)
-	t.size.Add(int64(unsafe.Sizeof(*s)+4*unsafe.Sizeof(x.slots[0])) + int64(len(s.path))) // with its share of the slots
+	t.size += int(unsafe.Sizeof(*s)+4*unsafe.Sizeof(x.slots[0])) + len(s.path) // with its share of the slots
 	x.link()
 	t.index.Store(x)
 	return s

@@ -209,18 +209,34 @@ func TestKnownStacksRememberNoMoreThanTheTableHolds(t *testing.T) {
 	kept := 0
 	for n, s := range stacks {
 		text := fmt.Sprintf("SELECT %2000d", n)
-		if table.Remember(s, &callsite.Ready{Plain: text, Commented: text}); s.Ready(text) != nil {
-			kept += 2 * len(text)
+		if table.Remember(s, callsite.Ready{Plain: text, Commented: text}); s.Ready(text) != nil {
+			kept += len(text) + len(s.Ready(text).Commented)
 		}
 	}
-	assert.Less(t, kept, 16<<20)
+	assert.Less(t, kept, 9<<20)
+}
+
+func TestPastTheRoomForCommentsAStackRemembersOnlyItsStatement(t *testing.T) {
+	table := callsite.NewTable(callsite.Options{})
+	const plain = "SELECT 1"
+	var last *callsite.Ready
+	for n := range 3000 {
+		var s *callsite.Stack
+		through(nthPath(n), func() { s, _ = table.Capture() })
+		commented := fmt.Sprintf("/*%2000d*/ %s", n, plain)
+		table.Remember(s, callsite.Ready{Plain: plain, Context: "route", Commented: commented})
+		last = s.Ready(plain)
+		require.NotNil(t, last)
+		require.Contains(t, []string{commented, ""}, last.Commented)
+	}
+	assert.Equal(t, &callsite.Ready{Plain: plain}, last)
 }
 
 func TestAStackThatStartsWithATraceStillRemembersAText(t *testing.T) {
 	table := callsite.NewTable(callsite.Options{})
 	s, _ := table.Capture()
 	for _, commented := range []string{"", "/*a*/ SELECT 1", "", "/*b*/ SELECT 1"} {
-		table.Remember(s, &callsite.Ready{Plain: "SELECT 1", Commented: commented})
+		table.Remember(s, callsite.Ready{Plain: "SELECT 1", Commented: commented})
 	}
 	assert.Equal(t, "/*a*/ SELECT 1", s.Ready("SELECT 1").Commented)
 }

@@ -30,13 +30,15 @@ func (p *Pad) traceTag(value string) *Tag {
 	return &p.trace
 }
 
-// room returns an empty slice to append up to n bytes to, or nil if p is nil or
-// that is too many.
+// room returns an empty slice to append up to n bytes to, which is one of its own if p is
+// nil. It returns nil if n is so large that clearing the memory first would cost.
 func (p *Pad) room(n int) []byte {
-	if p == nil || n > padSize/2 {
+	switch {
+	case n > padSize/2:
 		return nil
-	}
-	if len(p.sheet)-p.used < n {
+	case p == nil:
+		return make([]byte, 0, n)
+	case len(p.sheet)-p.used < n:
 		p.sheet, p.used = make([]byte, padSize), 0
 	}
 	return p.sheet[p.used:p.used]
@@ -44,7 +46,9 @@ func (p *Pad) room(n int) []byte {
 
 // keep returns what was appended to the last room.
 func (p *Pad) keep(b []byte) string {
-	p.used += len(b)
+	if p != nil {
+		p.used += len(b)
+	}
 	return view(b)
 }
 
