@@ -1,4 +1,4 @@
 package callsite
 
 // LeaveRoom makes the table count as full but for so many bytes.
-func (t *Table) LeaveRoom(bytes int) { t.size = maxBytes - mostReady - bytes }
+func (t *Table) LeaveRoom(bytes int) { t.size = maxBytes - bytes }

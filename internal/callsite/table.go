@@ -122,7 +122,7 @@ func (t *Table) add(k key) *Stack {
 	if known, _ := x.find(k); known != nil {
 		return known
 	}
-	if t.size > maxBytes-mostReady {
+	if t.size > maxBytes {
 		x, t.size = newIndex(1), 0
 		t.readySize.Store(0)
 		for _, line := range t.lines {
