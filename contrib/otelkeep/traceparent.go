@@ -20,7 +20,7 @@ func Traceparent(ctx context.Context) string {
 		*(*[2]byte)(b[3+2*i:]), *(*[2]byte)(b[19+2*i:]) = digits[traceID[i]], digits[traceID[8+i]]
 		*(*[2]byte)(b[36+2*i:]) = digits[spanID[i]]
 	}
-	*(*[2]byte)(b[53:]) = digits[span.TraceFlags()]
+	*(*[2]byte)(b[53:]) = digits[span.TraceFlags()&(trace.FlagsSampled|trace.FlagsRandom)] // the rest must be sent as 0
 	return string(b[:])
 }
 

@@ -2,6 +2,7 @@ package otelkeep_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,6 +25,18 @@ func TestTraceparentNamesSampledSpansOnly(t *testing.T) {
 
 	withoutIDs := trace.SpanContext{}.WithTraceFlags(trace.FlagsSampled)
 	assert.Empty(t, otelkeep.Traceparent(trace.ContextWithSpanContext(t.Context(), withoutIDs)))
+}
+
+func TestTraceparentIsThePropagators(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{})
+	for flags := range 256 {
+		span := trace.SpanContextConfig{TraceFlags: trace.TraceFlags(flags).WithSampled(true)}
+		_, _ = random.Read(span.TraceID[:])
+		_, _ = random.Read(span.SpanID[:])
+		ctx, header := trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(span)), propagation.MapCarrier{}
+		propagation.TraceContext{}.Inject(ctx, header)
+		assert.Equal(t, header["traceparent"], otelkeep.Traceparent(ctx))
+	}
 }
 
 func TestTraceparentAllocatesOnlyItsResult(t *testing.T) {
