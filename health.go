@@ -62,7 +62,7 @@ func (c *conn) borrow(r *session.Request, replace bool) error {
 			if err := c.take(r); err != nil {
 				return err
 			}
-		} else if s, ok := c.pool.queue.TakeIdle(); ok {
+		} else if s, ok := c.takeAtOnce(r); ok {
 			c.attach(r, s, false)
 		} else {
 			return driver.ErrBadConn
@@ -72,6 +72,18 @@ func (c *conn) borrow(r *session.Request, replace bool) error {
 			return driver.ErrBadConn
 		}
 	}
+}
+
+// takeAtOnce returns a session that needs no wait in the queue. Where one has failed, the
+// idle ones may all be as bad, so it looks only for a race's winner.
+func (c *conn) takeAtOnce(r *session.Request) (*session.Session, bool) {
+	switch {
+	case r.Failures == 0:
+		return c.pool.queue.TakeIdle()
+	case r.Failures < oldTries && r.Ctx.Err() == nil:
+		return c.pool.queue.TakeSpare()
+	}
+	return nil, false
 }
 
 // begin starts the loan of a session that has been lent for r.
@@ -85,11 +97,10 @@ func (c *conn) begin(r *session.Request) {
 
 // take waits in the queue for a session.
 func (c *conn) take(r *session.Request) error {
-	p, doing := c.pool, r.Hold.Stack.Doing
+	p := c.pool
 	s, own, err := p.queue.Take(r.Ctx, queue.Request{
 		Asked: p.clock.Time(r.Asked), Timeout: p.acquireTimeout(), Goroutine: r.Hold.Goroutine,
-		// database/sql counts on a new connection for the last try of a statement that has failed.
-		Fresh: doing.Has(callsite.LastTry) && !doing.Has(callsite.Conn) && !r.Refused,
+		Fresh: needsFresh(r),
 	})
 	if err == nil {
 		c.attach(r, s, own)

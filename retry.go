@@ -6,8 +6,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sqlkeep/sqlkeep/internal/callsite"
 	"github.com/sqlkeep/sqlkeep/internal/session"
 )
+
+// oldTries is how many pooled connections database/sql tries before it opens a new one.
+const oldTries = 2
+
+// needsFresh reports whether r's caller would get a new connection by now, on the bare driver.
+func needsFresh(r *session.Request) bool {
+	return r.Failures >= oldTries || r.Hold.Stack.Doing.Has(callsite.LastTry) && r.EmptyTries < oldTries
+}
 
 // retries holds the callers that ResetSession has refused, until database/sql's next try
 // brings them back. So they keep their place in the queue, and their acquire timeout.
@@ -22,15 +31,19 @@ type retries struct {
 type retry struct {
 	goroutine         uintptr
 	waited, refusedAt time.Duration
+	emptyTries        int16
 }
 
 func (rs *retries) expect(r *session.Request, now time.Duration) {
 	if r.Ctx.Err() != nil { // database/sql will not try again
 		return
 	}
+	if r.Failures == 0 {
+		r.EmptyTries++
+	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	rs.list = append(rs.list, retry{r.Hold.Goroutine, now - r.Asked, now})
+	rs.list = append(rs.list, retry{r.Hold.Goroutine, now - r.Asked, now, r.EmptyTries})
 	rs.pending.Store(true)
 }
 
@@ -42,7 +55,7 @@ func (rs *retries) resume(r *session.Request) {
 	defer rs.mu.Unlock()
 	rs.list = slices.DeleteFunc(rs.list, func(old retry) bool { return r.Asked > old.refusedAt+patience })
 	if i := slices.IndexFunc(rs.list, func(old retry) bool { return old.goroutine == r.Hold.Goroutine }); i >= 0 {
-		r.Asked, r.Refused = r.Asked-rs.list[i].waited, true
+		r.Asked, r.EmptyTries = r.Asked-rs.list[i].waited, rs.list[i].emptyTries
 		rs.list = slices.Delete(rs.list, i, i+1)
 	}
 	rs.pending.Store(len(rs.list) > 0)

@@ -58,8 +58,10 @@ type Request struct {
 	Own bool
 	// Reset means that database/sql has asked for the driver's ResetSession.
 	Reset bool
-	// Refused means that the caller's previous try found no session to borrow.
-	Refused bool
+	// Failures counts the sessions that have failed a check or a reset for this try.
+	Failures int16
+	// EmptyTries counts the caller's earlier tries that met no such session, and got no other.
+	EmptyTries int16
 	// After is the check that the caller has just waited for, or nil.
 	After *Check
 }
@@ -87,13 +89,19 @@ func (s *Session) Borrow(r *Request) (*Check, error) {
 
 	switch {
 	case !fit:
+		if r.After != nil {
+			r.Failures++
+		}
 		return nil, driver.ErrBadConn
 	case !lent:
 		return check, nil
 	}
 	s.env.wake()
 	if s.Driver.resetter != nil && (r.Reset || !r.Own && s.health.used) {
-		return nil, s.resetDriver(r.Ctx)
+		if err := s.resetDriver(r.Ctx); err != nil {
+			r.Failures++
+			return nil, err
+		}
 	}
 	return nil, nil
 }
