@@ -39,7 +39,8 @@ func TestUnderLimitACallerMeetsNoMoreBadSessionsThanBare(t *testing.T) {
 				server := both(slow(3*trip, fakedb.Connect), slow(trip, fakedb.Ping, fakedb.Exec))
 				r.fake.On(both(server, failing(fakedb.ErrLost, sessions, fakedb.Ping, fakedb.Exec)))
 				assert.LessOrEqual(t, timed(func() { use(r) }), (2+3+1)*trip, "two pings, a login and the statement")
-				pass(time.Minute)
+				r.fake.On(nil) // so that no background ping outlasts the test
+				pass(time.Second)
 			})
 		}
 	}
