@@ -31,14 +31,14 @@ func (c *conn) request(ctx context.Context, r *session.Request) {
 	}
 }
 
-// borrow validates the handle's session, and starts the loan. In place of an unfit
-// one it takes an idle one, or with replace set waits for any other; failing that, the
-// error is driver.ErrBadConn.
+// borrow validates the handle's session, and starts the loan. In place of one that is
+// gone or retired it takes an idle one, and with replace set it waits for any other in
+// place of any. Failing that, the error is driver.ErrBadConn.
 //
 // If the caller runs out of time during a check, the check goes on and the handle
 // keeps the session.
 func (c *conn) borrow(r *session.Request, replace bool) error {
-	for {
+	for failures := r.Failures; ; {
 		if c.s != nil {
 			check, err := c.s.Borrow(r)
 			switch {
@@ -55,14 +55,14 @@ func (c *conn) borrow(r *session.Request, replace bool) error {
 				continue
 			}
 		}
-		if c.tied {
+		if c.tied || !replace && r.Failures > failures { // the idle ones may all be as bad
 			return driver.ErrBadConn
 		}
 		if replace {
 			if err := c.take(r); err != nil {
 				return err
 			}
-		} else if s, ok := c.takeAtOnce(r); ok {
+		} else if s, ok := c.pool.queue.TakeIdle(); ok {
 			c.attach(r, s, false)
 		} else {
 			return driver.ErrBadConn
@@ -72,18 +72,6 @@ func (c *conn) borrow(r *session.Request, replace bool) error {
 			return driver.ErrBadConn
 		}
 	}
-}
-
-// takeAtOnce returns a session that needs no wait in the queue. Where one has failed, the
-// idle ones may all be as bad, so it looks only for a race's winner.
-func (c *conn) takeAtOnce(r *session.Request) (*session.Session, bool) {
-	switch {
-	case r.Failures == 0:
-		return c.pool.queue.TakeIdle()
-	case r.Failures < oldTries && r.Ctx.Err() == nil:
-		return c.pool.queue.TakeSpare()
-	}
-	return nil, false
 }
 
 // begin starts the loan of a session that has been lent for r.

@@ -14,8 +14,10 @@ import (
 const oldTries = 2
 
 // needsFresh reports whether r's caller would get a new connection by now, on the bare driver.
+// A try that we have not refused may have ended in a failed statement.
 func needsFresh(r *session.Request) bool {
-	return r.Failures >= oldTries || r.Hold.Stack.Doing.Has(callsite.LastTry) && r.EmptyTries < oldTries
+	doing := r.Hold.Stack.Doing
+	return r.Failures >= oldTries || doing.Has(callsite.LastTry) && !doing.Has(callsite.Conn) && r.Refusals < oldTries
 }
 
 // retries holds the callers that ResetSession has refused, until database/sql's next try
@@ -29,25 +31,22 @@ type retries struct {
 // A retry is known by its goroutine, since a wrapper above may give each try a context of
 // its own. Where goroutines have no numbers, two callers at once may swap their places.
 type retry struct {
-	goroutine         uintptr
-	waited, refusedAt time.Duration
-	emptyTries        int16
+	goroutine          uintptr
+	waited, refusedAt  time.Duration
+	failures, refusals int16
 }
 
 func (rs *retries) expect(r *session.Request, now time.Duration) {
 	if r.Ctx.Err() != nil { // database/sql will not try again
 		return
 	}
-	if r.Failures == 0 {
-		r.EmptyTries++
-	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	rs.list = append(rs.list, retry{r.Hold.Goroutine, now - r.Asked, now, r.EmptyTries})
+	rs.list = append(rs.list, retry{r.Hold.Goroutine, now - r.Asked, now, r.Failures, r.Refusals + 1})
 	rs.pending.Store(true)
 }
 
-// resume counts the time that r's caller has waited in earlier tries. One whose context
+// resume counts what r's caller has been through in earlier tries. One whose context
 // ends between two tries does not come back, and is forgotten after a second.
 func (rs *retries) resume(r *session.Request) {
 	const patience = time.Second
@@ -55,7 +54,7 @@ func (rs *retries) resume(r *session.Request) {
 	defer rs.mu.Unlock()
 	rs.list = slices.DeleteFunc(rs.list, func(old retry) bool { return r.Asked > old.refusedAt+patience })
 	if i := slices.IndexFunc(rs.list, func(old retry) bool { return old.goroutine == r.Hold.Goroutine }); i >= 0 {
-		r.Asked, r.EmptyTries = r.Asked-rs.list[i].waited, rs.list[i].emptyTries
+		r.Asked, r.Failures, r.Refusals = r.Asked-rs.list[i].waited, rs.list[i].failures, rs.list[i].refusals
 		rs.list = slices.Delete(rs.list, i, i+1)
 	}
 	rs.pending.Store(len(rs.list) > 0)

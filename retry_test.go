@@ -3,6 +3,8 @@ package sqlkeep_test
 import (
 	"context"
 	"database/sql/driver"
+	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,6 +14,16 @@ import (
 	"github.com/sqlkeep/sqlkeep"
 	"github.com/sqlkeep/sqlkeep/internal/fakedb"
 )
+
+// failingOn has one connection answer op with driver.ErrBadConn.
+func failingOn(conn int, op fakedb.Op) fakedb.Script {
+	return func(_ context.Context, c fakedb.Call) error {
+		if c.Conn == conn && c.Op == op {
+			return driver.ErrBadConn
+		}
+		return nil
+	}
+}
 
 // database/sql tries two idle connections, and then a new one.
 func TestUnderLimitACallerMeetsNoMoreBadSessionsThanBare(t *testing.T) {
@@ -33,9 +45,9 @@ func TestUnderLimitACallerMeetsNoMoreBadSessionsThanBare(t *testing.T) {
 			assert.NoError(r.t, c.Close())
 		},
 	} {
-		for kind, warm := range map[string]int{"used": sessions, "unused": 0} {
-			bubble(t, name+" waits for two of the dead "+kind+" ones", func(t *testing.T) {
-				r := idlePool(t, warm, sqlkeep.Limits{MinConns: sessions - warm})
+		for _, warm := range []int{0, 1, sessions} {
+			bubble(t, fmt.Sprintf("%s waits for two dead ones, with %d used", name, warm), func(t *testing.T) {
+				r := idlePool(t, warm, sqlkeep.Limits{MinConns: sessions})
 				server := both(slow(3*trip, fakedb.Connect), slow(trip, fakedb.Ping, fakedb.Exec))
 				r.fake.On(both(server, failing(fakedb.ErrLost, sessions, fakedb.Ping, fakedb.Exec)))
 				assert.LessOrEqual(t, timed(func() { use(r) }), (2+3+1)*trip, "two pings, a login and the statement")
@@ -43,6 +55,30 @@ func TestUnderLimitACallerMeetsNoMoreBadSessionsThanBare(t *testing.T) {
 				pass(time.Second)
 			})
 		}
+
+		bubble(t, name+" waits for no login after one bad session", func(t *testing.T) {
+			r := idlePool(t, 10, sqlkeep.Limits{})
+			r.ok(t.Context()) // so that this one needs no ping, and the others do
+			bad := r.fake.Calls(fakedb.Exec)[r.fake.Count(fakedb.Exec)-1].Conn
+			r.fake.On(both(slow(time.Second, fakedb.Connect), failingOn(bad, fakedb.Reset)))
+			assert.Zero(t, timed(func() { use(r) }))
+		})
+
+		bubble(t, name+" takes a race's winner, also for its second bad session", func(t *testing.T) {
+			const login = 300 * time.Millisecond
+			r := idlePool(t, 0, sqlkeep.Limits{MinConns: 10})
+			silent, _ := hung(t, 10, fakedb.Ping)
+			var first sync.Once
+			r.fake.On(both(func(_ context.Context, c fakedb.Call) (err error) {
+				if c.Op == fakedb.Ping {
+					first.Do(func() { err = fakedb.ErrLost })
+				}
+				return err
+			}, both(silent, slow(login, fakedb.Connect))))
+			assert.Less(t, timed(func() { use(r) }), 2*login)
+			r.fake.On(nil)
+			pass(time.Second)
+		})
 	}
 
 	bubble(t, "a deadline in the driver's reset costs one", func(t *testing.T) {
@@ -63,12 +99,7 @@ func TestUnderLimitACallerMeetsNoMoreBadSessionsThanBare(t *testing.T) {
 		first, second, third := must(r.Conn(t.Context())), must(r.Conn(t.Context())), must(r.Conn(t.Context()))
 		require.NoError(t, second.Close())
 		require.NoError(t, first.Close())
-		bad := both(failing(driver.ErrBadConn, 3, fakedb.Exec), func(ctx context.Context, c fakedb.Call) error {
-			if c.Conn != 2 {
-				return nil
-			}
-			return failing(driver.ErrBadConn, 2, fakedb.Reset)(ctx, c)
-		})
+		bad := both(failing(driver.ErrBadConn, 3, fakedb.Exec), failingOn(2, fakedb.Reset))
 		r.fake.On(both(slow(3*trip, fakedb.Connect), bad))
 		time.AfterFunc(trip, func() { assert.NoError(t, third.Close()) })
 		r.ok(t.Context())

@@ -128,6 +128,7 @@ func (p *Prober) raceOnce(race context.Context, limit time.Duration, turn *queue
 			grace = max(grace, 25*time.Millisecond)
 		}
 		won := sleep(race, min(grace, time.Second)) && s.Abandon(check, func() {
+			check.Lost.Store(true)
 			close(p.lastWin.Swap(&win{at: p.env.Clock.Now(), next: make(chan struct{})}).next)
 			p.queue.Replace(s, fresh)
 		})

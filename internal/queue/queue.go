@@ -223,23 +223,13 @@ func (q *Queue[S]) answer(w *waiter[S], r result[S]) {
 	w.done <- r
 }
 
-// TakeSpare returns the session that was last left to nobody, if there is one.
-func (q *Queue[S]) TakeSpare() (s S, ok bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if len(q.spares) == 0 {
-		return s, false
-	}
-	return q.popSpare(), true
-}
-
 // TakeIdle returns a session that Take would give without a wait or a dial, if there is one.
 func (q *Queue[S]) TakeIdle() (s S, ok bool) {
-	if s, ok = q.TakeSpare(); ok {
-		return s, true
-	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if len(q.spares) > 0 {
+		return q.popSpare(), true
+	}
 	if q.max == 0 || q.wantsReturns() {
 		return s, false
 	}

@@ -58,10 +58,11 @@ type Request struct {
 	Own bool
 	// Reset means that database/sql has asked for the driver's ResetSession.
 	Reset bool
-	// Failures counts the sessions that have failed a check or a reset for this try.
+	// Failures counts the sessions that have failed a check or a reset, in all of the caller's
+	// tries. One that has lost a race is none, since the winner stands ready.
 	Failures int16
-	// EmptyTries counts the caller's earlier tries that met no such session, and got no other.
-	EmptyTries int16
+	// Refusals counts the earlier tries that ended without a session.
+	Refusals int16
 	// After is the check that the caller has just waited for, or nil.
 	After *Check
 }
@@ -89,7 +90,7 @@ func (s *Session) Borrow(r *Request) (*Check, error) {
 
 	switch {
 	case !fit:
-		if r.After != nil {
+		if r.After != nil && !r.After.Lost.Load() {
 			r.Failures++
 		}
 		return nil, driver.ErrBadConn

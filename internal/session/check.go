@@ -63,6 +63,7 @@ type Check struct {
 	Started time.Duration
 	// These are for whoever races the check against a new connection.
 	Raced    atomic.Bool
+	Lost     atomic.Bool
 	NextRace time.Duration // when a race may next start; only a borrower touches it
 	Joined   chan struct{} // likewise; closed when a later borrower joins the race
 
