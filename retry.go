@@ -17,7 +17,10 @@ const oldTries = 2
 // A try that we have not refused may have ended in a failed statement.
 func needsFresh(r *session.Request) bool {
 	doing := r.Hold.Stack.Doing
-	return r.Failures >= oldTries || doing.Has(callsite.LastTry) && !doing.Has(callsite.Conn) && r.Refusals < oldTries
+	if !doing.Has(callsite.LastTry) {
+		return r.Failures >= oldTries
+	}
+	return r.Failures+r.Closed >= oldTries || !doing.Has(callsite.Conn) && r.Refusals < oldTries
 }
 
 // retries holds the callers that ResetSession has refused, until database/sql's next try
@@ -31,18 +34,19 @@ type retries struct {
 // A retry is known by its goroutine, since a wrapper above may give each try a context of
 // its own. Where goroutines have no numbers, two callers at once may swap their places.
 type retry struct {
-	goroutine          uintptr
-	waited, refusedAt  time.Duration
-	failures, refusals int16
+	goroutine         uintptr
+	waited, refusedAt time.Duration
+	setbacks          session.Setbacks
 }
 
 func (rs *retries) expect(r *session.Request, now time.Duration) {
 	if r.Ctx.Err() != nil { // database/sql will not try again
 		return
 	}
+	r.Refusals++
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	rs.list = append(rs.list, retry{r.Hold.Goroutine, now - r.Asked, now, r.Failures, r.Refusals + 1})
+	rs.list = append(rs.list, retry{r.Hold.Goroutine, now - r.Asked, now, r.Setbacks})
 	rs.pending.Store(true)
 }
 
@@ -54,7 +58,7 @@ func (rs *retries) resume(r *session.Request) {
 	defer rs.mu.Unlock()
 	rs.list = slices.DeleteFunc(rs.list, func(old retry) bool { return r.Asked > old.refusedAt+patience })
 	if i := slices.IndexFunc(rs.list, func(old retry) bool { return old.goroutine == r.Hold.Goroutine }); i >= 0 {
-		r.Asked, r.Failures, r.Refusals = r.Asked-rs.list[i].waited, rs.list[i].failures, rs.list[i].refusals
+		r.Asked, r.Setbacks = r.Asked-rs.list[i].waited, rs.list[i].setbacks
 		rs.list = slices.Delete(rs.list, i, i+1)
 	}
 	rs.pending.Store(len(rs.list) > 0)

@@ -93,6 +93,18 @@ func TestUnderLimitACallerMeetsNoMoreBadSessionsThanBare(t *testing.T) {
 		assert.Equal(t, 1, r.fake.Count(fakedb.Close))
 	})
 
+	bubble(t, "two closed sockets lead to a new one", func(t *testing.T) {
+		r := openLinked(t, sqlkeep.Config{})
+		must(sqlkeep.Limit(r.DB, sqlkeep.Limits{}))
+		first, second, third := must(r.Conn(t.Context())), must(r.Conn(t.Context())), must(r.Conn(t.Context()))
+		require.NoError(t, second.Close())
+		require.NoError(t, first.Close())
+		bad := both(failing(fakedb.ErrLost, 2, fakedb.Peek), failingOn(3, fakedb.Exec))
+		r.fake.On(both(slow(3*trip, fakedb.Connect), bad))
+		time.AfterFunc(trip, func() { assert.NoError(t, third.Close()) })
+		r.ok(t.Context())
+	})
+
 	bubble(t, "a failed statement and then a refusal lead to a new one", func(t *testing.T) {
 		r := open(t, sqlkeep.Config{})
 		must(sqlkeep.Limit(r.DB, sqlkeep.Limits{}))

@@ -58,13 +58,18 @@ type Request struct {
 	Own bool
 	// Reset means that database/sql has asked for the driver's ResetSession.
 	Reset bool
-	// Failures counts the sessions that have failed a check or a reset, in all of the caller's
-	// tries. One that has lost a race is none, since the winner stands ready.
-	Failures int16
-	// Refusals counts the earlier tries that ended without a session.
-	Refusals int16
+	Setbacks
 	// After is the check that the caller has just waited for, or nil.
 	After *Check
+}
+
+// Setbacks is what a caller has been through, in all of its tries.
+type Setbacks struct {
+	// Failures counts the sessions that have failed a check or a reset. One that has lost a
+	// race is none, since the winner stands ready.
+	Failures int16
+	Closed   int16 // sessions that a peek has found dead, which costs no time
+	Refusals int16 // earlier tries that ended without a session
 }
 
 // Borrow lends the session, or else returns a check that must end first. It fails
@@ -130,7 +135,9 @@ func (s *Session) prepareToLend(r *Request) {
 	validates, pings := s.Validates(), false
 	switch {
 	case link == dialect.Dead:
-		s.doom(ClosedByServer)
+		if s.doom(ClosedByServer); r.After == nil {
+			r.Closed++
+		}
 		return
 	case r.After != nil && r.After.work.proves(s.env):
 		s.Dialect.Pinged()
