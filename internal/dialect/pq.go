@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,7 @@ type pq struct {
 	secret    []byte
 
 	dialer      pqDialer
-	cancelling  atomic.Pointer[cancelRequest] // the driver's, while under way
+	cancelling  cancelRequests // the driver's, while under way
 	interrupted atomic.Bool
 }
 
@@ -87,16 +88,18 @@ func (d *pq) Interrupt() {
 	}
 	defer d.Sever()
 	d.expire()
-	theirs := d.cancelling.Load()
-	if theirs == nil {
+	requests := d.cancelling.all()
+	if len(requests) == 0 {
 		return
 	}
 	defer time.AfterFunc(cancelLimit, d.Sever).Stop()
-	theirs.takeOver()
-	// Once ours is through, so is theirs, unless it is stuck in its handshake.
-	defer func() { time.AfterFunc(time.Second, theirs.hangUp) }()
+	for _, theirs := range requests {
+		theirs.takeOver()
+		// Once ours is through, so is theirs, unless it is stuck in its handshake.
+		defer func() { time.AfterFunc(time.Second, theirs.hangUp) }()
+	}
 
-	ours := &cancelRequest{network: theirs.network, address: theirs.address}
+	ours := &cancelRequest{network: requests[0].network, address: requests[0].address}
 	if ours.dial(context.Background(), d.dialer) != nil {
 		return
 	}
@@ -156,12 +159,36 @@ type cancelRequest struct {
 	taken    bool // from the driver
 }
 
+// cancelRequests holds those under way. A transaction and its statement each send one.
+type cancelRequests struct {
+	mu   sync.Mutex
+	list []*cancelRequest
+}
+
+func (rs *cancelRequests) add(r *cancelRequest) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	rs.list = append(rs.list, r)
+}
+
+func (rs *cancelRequests) remove(r *cancelRequest) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	rs.list = slices.DeleteFunc(rs.list, func(other *cancelRequest) bool { return other == r })
+}
+
+func (rs *cancelRequests) all() []*cancelRequest {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return slices.Clone(rs.list)
+}
+
 func (c *cancelDialer) DialContext(_ context.Context, network, address string) (net.Conn, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	r := &cancelRequest{network: network, address: address, stopDialling: cancel}
-	r.ended = func() { c.d.cancelling.CompareAndSwap(r, nil) }
-	c.d.cancelling.Store(r)
+	r.ended = func() { c.d.cancelling.remove(r) }
+	c.d.cancelling.add(r)
 	if err := r.dial(ctx, c.pqDialer); err != nil {
 		r.ended()
 		return nil, err
