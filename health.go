@@ -31,9 +31,9 @@ func (c *conn) request(ctx context.Context, r *session.Request) {
 	}
 }
 
-// borrow validates the handle's session, and starts the loan. In place of one that is
-// gone or retired it takes an idle one, and with replace set it waits for any other in
-// place of any. Failing that, the error is driver.ErrBadConn.
+// borrow validates the handle's session, and starts the loan. If that is gone, closed or
+// retired, it takes an idle one. With replace set, it waits for another whatever was wrong.
+// Failing that, the error is driver.ErrBadConn.
 //
 // If the caller runs out of time during a check, the check goes on and the handle
 // keeps the session.

@@ -93,27 +93,22 @@ func TestUnderLimitACallerMeetsNoMoreBadSessionsThanBare(t *testing.T) {
 		assert.Equal(t, 1, r.fake.Count(fakedb.Close))
 	})
 
-	bubble(t, "two closed sockets lead to a new one", func(t *testing.T) {
-		r := openLinked(t, sqlkeep.Config{})
-		must(sqlkeep.Limit(r.DB, sqlkeep.Limits{}))
-		first, second, third := must(r.Conn(t.Context())), must(r.Conn(t.Context())), must(r.Conn(t.Context()))
-		require.NoError(t, second.Close())
-		require.NoError(t, first.Close())
-		bad := both(failing(fakedb.ErrLost, 2, fakedb.Peek), failingOn(3, fakedb.Exec))
-		r.fake.On(both(slow(3*trip, fakedb.Connect), bad))
-		time.AfterFunc(trip, func() { assert.NoError(t, third.Close()) })
-		r.ok(t.Context())
-	})
-
-	bubble(t, "a failed statement and then a refusal lead to a new one", func(t *testing.T) {
-		r := open(t, sqlkeep.Config{})
-		must(sqlkeep.Limit(r.DB, sqlkeep.Limits{}))
-		first, second, third := must(r.Conn(t.Context())), must(r.Conn(t.Context())), must(r.Conn(t.Context()))
-		require.NoError(t, second.Close())
-		require.NoError(t, first.Close())
-		bad := both(failing(driver.ErrBadConn, 3, fakedb.Exec), failingOn(2, fakedb.Reset))
-		r.fake.On(both(slow(3*trip, fakedb.Connect), bad))
-		time.AfterFunc(trip, func() { assert.NoError(t, third.Close()) })
-		r.ok(t.Context())
-	})
+	for name, c := range map[string]struct {
+		linked bool
+		bad    fakedb.Script
+	}{
+		"two closed sockets":                    {true, both(failing(fakedb.ErrLost, 2, fakedb.Peek), failingOn(3, fakedb.Exec))},
+		"a failed statement and then a refusal": {false, both(failing(driver.ErrBadConn, 3, fakedb.Exec), failingOn(2, fakedb.Reset))},
+	} {
+		bubble(t, name+" lead to a new one", func(t *testing.T) {
+			r := openOn(t, &fakedb.DB{Linked: c.linked}, sqlkeep.Config{})
+			must(sqlkeep.Limit(r.DB, sqlkeep.Limits{}))
+			first, second, third := must(r.Conn(t.Context())), must(r.Conn(t.Context())), must(r.Conn(t.Context()))
+			require.NoError(t, second.Close())
+			require.NoError(t, first.Close())
+			r.fake.On(both(slow(3*trip, fakedb.Connect), c.bad))
+			time.AfterFunc(trip, func() { assert.NoError(t, third.Close()) })
+			r.ok(t.Context())
+		})
+	}
 }
